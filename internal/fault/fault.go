@@ -1,0 +1,70 @@
+// Package fault builds muster's errors, and keeps other people's text harmless.
+package fault
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/muster/muster/messages"
+)
+
+// maxText bounds text from users and peers, in bytes.
+const maxText = 2048
+
+type detail struct {
+	text  string
+	kinds []error
+}
+
+func (d *detail) Error() string   { return d.text }
+func (d *detail) Unwrap() []error { return d.kinds }
+
+// New returns an error that blames ranks and matches kind, which may be nil.
+func New(kind error, ranks []int, format string, args ...any) *messages.Error {
+	d := &detail{text: fmt.Sprintf(format, args...)}
+	if kind != nil {
+		d.kinds = []error{kind}
+	}
+	return &messages.Error{Ranks: ranks, Err: d}
+}
+
+// Invalid returns the error for bad input.
+func Invalid(format string, args ...any) *messages.Error {
+	return New(nil, nil, format, args...)
+}
+
+// Also returns a copy of err that reads the same and matches kind as well.
+func Also(err *messages.Error, kind error) *messages.Error {
+	wider := *err
+	wider.Err = &detail{err.Err.Error(), []error{err.Err, kind}}
+	return &wider
+}
+
+// In returns a copy of err as the outcome of one operation.
+func In(op string, seq uint64, err *messages.Error) *messages.Error {
+	return &messages.Error{Op: op, Seq: seq, Ranks: append([]int(nil), err.Ranks...), Err: err.Err}
+}
+
+// Who returns text such as "rank 5 (node-b pid 4121)".
+func Who(m messages.Member) string {
+	return fmt.Sprintf("rank %d (%s pid %d)", m.Rank, m.Host, m.PID)
+}
+
+// Text returns s as one bounded line that no terminal or log acts upon. Clean
+// text comes back unchanged, so every hop may apply it.
+func Text(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if out.Len() >= maxText {
+			return out.String() + "…"
+		}
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,118 @@
+package messages
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"unique"
+)
+
+const (
+	scheme      = "muster://"
+	addrForms   = "want ipv4:port, hostname:port or [ipv6]:port (also [ipv6%interface]:port)"
+	maxTokenLen = 4096
+)
+
+var (
+	hostname = regexp.MustCompile(`^[\w-]{1,63}(\.[\w-]{1,63})*\.?$`)
+	numeric  = regexp.MustCompile(`^[\d.]+$`)
+	zoneName = regexp.MustCompile(`^[\w.-]*$`)
+)
+
+// ID names a job: the address of its root, and the secret that its members
+// prove to each other. IDs are comparable. No formatting of an ID shows the
+// secret; only Token and Secret do.
+type ID struct {
+	addr string
+	// A handle prints as a pointer even where fmt cannot call String, such as
+	// in an unexported field of the caller's struct.
+	secret unique.Handle[string]
+}
+
+// NewID returns the ID of the root at addr, a host:port. The secret may be empty.
+func NewID(addr, secret string) (ID, error) {
+	if err := checkAddr(addr); err != nil {
+		return ID{}, fmt.Errorf("muster: bad root address: %w; %s", err, addrForms)
+	}
+	id := ID{addr: addr}
+	if secret != "" {
+		id.secret = unique.Make(secret)
+	}
+	return id, nil
+}
+
+// ParseID reads a token, as [ID.Token] writes it, or a bare host:port. Its
+// errors never quote the input, which may hold a secret.
+func ParseID(s string) (ID, error) {
+	if len(s) > maxTokenLen {
+		return ID{}, fmt.Errorf("muster: bad ID: longer than %d bytes; %s", maxTokenLen, addrForms)
+	}
+	rest, isToken := strings.CutPrefix(strings.TrimSpace(s), scheme)
+	escaped, addr, hasSecret := strings.Cut(rest, "@")
+	if !hasSecret {
+		return NewID(rest, "")
+	}
+	secret, err := url.QueryUnescape(escaped)
+	if !isToken || err != nil {
+		return ID{}, fmt.Errorf("muster: bad ID: a token reads %sSECRET@ADDRESS; as the address, %s", scheme, addrForms)
+	}
+	return NewID(addr, secret)
+}
+
+func checkAddr(addr string) error {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		var reason *net.AddrError
+		if errors.As(err, &reason) {
+			return errors.New(reason.Err)
+		}
+		return errors.New("not a host and a port")
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return errors.New("the port is not a number from 1 to 65535")
+	}
+	bracketed := strings.HasPrefix(addr, "[")
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Is6() == bracketed && zoneName.MatchString(ip.Zone()) {
+		return nil
+	}
+	if bracketed || len(host) > 253 || !hostname.MatchString(host) || numeric.MatchString(host) {
+		return errors.New("the host is neither a name nor an IP address")
+	}
+	return nil
+}
+
+// Addr returns the root's host:port.
+func (id ID) Addr() string { return id.addr }
+
+// Secret returns the job's secret, or "" if it has none.
+func (id ID) Secret() string {
+	if id.secret == (unique.Handle[string]{}) {
+		return ""
+	}
+	return id.secret.Value()
+}
+
+// Token returns the whole ID as muster://SECRET@host:port. Whoever reads it can
+// join the job, so pass it in the environment or a file, never as an argument.
+func (id ID) Token() string {
+	if id.Secret() == "" {
+		return scheme + id.addr
+	}
+	return scheme + url.QueryEscape(id.Secret()) + "@" + id.addr
+}
+
+// String returns the token with the secret masked.
+func (id ID) String() string {
+	if id.Secret() == "" {
+		return scheme + id.addr
+	}
+	return scheme + "***@" + id.addr
+}
+
+// GoString masks the secret from %#v.
+func (id ID) GoString() string { return id.String() }
