@@ -1,0 +1,85 @@
+# `make help` lists the targets.
+
+# Every build tag that hides code from a plain build, for lint and vet.
+TAGS := cluster,soak
+# The examples and tools keep their dependencies in modules of their own.
+NESTED := $(patsubst %/go.mod,%,$(wildcard */go.mod */*/go.mod))
+MODULES := . $(NESTED)
+FUZZTIME ?= 20s
+
+.DEFAULT_GOAL := build
+.PHONY: help build demo test test-modules test-cluster soak fuzz bench bench-scale lint vet generate tidy dist clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build the commands into bin/
+	go build -o bin/ ./cmd/...
+
+demo: ## Run a job across real processes; ARGS="-n 64" passes flags
+	go run ./cmd/demo $(ARGS)
+
+test: ## Run the tests under the race detector
+	go test -race ./...
+
+test-modules: ## Run the tests of the nested modules
+	set -e; for m in $(NESTED); do go -C $$m test -race ./...; done
+
+test-cluster: ## Run real launchers and networks in namespaces; needs root
+	go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+
+soak: ## Run the long fault simulation, then real kills and pauses
+	go test -tags soak -count 1 -timeout 2h -v ./test/sim/... ./test/soak/...
+
+fuzz: ## Run every fuzz target for FUZZTIME
+	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			go -C $$(dirname $$file) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+# Benchmarks get a network with only loopback, since MPI and Gloo would pick a
+# real interface. The user namespace makes that possible without root.
+ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' --
+
+bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h lists the flags
+	go build -o bin/ ./cmd/muster ./bench/compare
+	$(ISOLATED) bin/compare $(ARGS)
+
+bench-scale: ## Run up to 65,536 ranks; ARGS=-h lists the flags
+	go build -o bin/ ./bench/scale
+	$(ISOLATED) bin/scale $(ARGS)
+
+bin/mpi-driver: bench/drivers/mpi.cc bench/drivers/method.h
+	@mkdir -p bin
+	mpicxx.openmpi -std=c++17 -O2 -Wall -DOMPI_SKIP_MPICXX -o $@ $<
+
+bin/gloo-driver: bench/drivers/gloo.cc bench/drivers/method.h
+	@mkdir -p bin
+	$(CXX) -std=c++17 -O2 -Wall -o $@ $< -lgloo -pthread
+
+lint: bin/golangci-lint ## Lint all code; PKGS=./netio/... narrows it
+ifdef PKGS
+	bin/golangci-lint run --build-tags $(TAGS) $(PKGS)
+else
+	set -e; for m in $(MODULES); do (cd $$m && "$(CURDIR)/bin/golangci-lint" run --build-tags $(TAGS) ./...); done
+endif
+
+bin/golangci-lint: tools/go.mod
+	go -C tools build -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+vet: ## Vet all code
+	set -e; for m in $(MODULES); do go -C $$m vet -tags $(TAGS) ./...; done
+
+generate: ## Turn messages/wire/*.proto into Go
+	go -C tools build -o ../bin/protogen ./protogen
+	bin/protogen $(wildcard messages/wire/*.proto)
+
+tidy: ## Tidy every go.mod; ARGS=-diff only checks
+	set -e; for m in $(MODULES); do go -C $$m mod tidy $(ARGS); done
+
+dist: ## Build static archives for Linux and macOS
+	dist/build.sh
+
+clean: ## Remove what the other targets built
+	rm -rf bin
