@@ -1,0 +1,44 @@
+package muster
+
+import (
+	"os"
+
+	"github.com/muster/muster/internal/environ"
+	"github.com/muster/muster/netio"
+)
+
+// FromEnv returns the Config that the launcher and the user have put in the
+// environment. Rank and size come from the first of these pairs that is complete:
+//
+//	MUSTER_RANK, MUSTER_SIZE                    muster run, or by hand
+//	RANK, WORLD_SIZE                            torchrun
+//	OMPI_COMM_WORLD_RANK, OMPI_COMM_WORLD_SIZE  Open MPI
+//	PMI_RANK, PMI_SIZE                          MPICH
+//	SLURM_PROCID, SLURM_STEP_NUM_TASKS          srun
+//	JOB_COMPLETION_INDEX, MUSTER_SIZE           a Kubernetes Indexed Job
+//
+// With no launcher, the group is this one process. The root is the token in
+// MUSTER_ID, if that is set. Otherwise rank 0 hosts it, with MUSTER_SECRET, at
+// MUSTER_ADDR, NCCL_COMM_ID or the address that torchrun or srun implies.
+//
+// The logger writes warnings to stderr. An error names the variable to set or
+// correct. All variables are listed in docs/settings.md.
+func FromEnv() (Config, error) {
+	env := environ.Env(os.Getenv)
+	job, err := env.Job()
+	if err != nil {
+		return Config{}, err
+	}
+	s, err := env.Settings()
+	if err != nil {
+		return Config{}, err
+	}
+	return Config{
+		ID: job.ID, Rank: job.Rank, Size: job.Size, HostRoot: job.HostRoot,
+		Host: s.Host, FailureTimeout: s.FailureTimeout, Logger: s.Logger(os.Stderr),
+		Net: NetSettings{
+			Interfaces: s.Interfaces, Family: netio.Family(s.Family),
+			Listen: s.Listen, Advertise: s.Advertise, Ports: s.Ports, TCPOnly: s.TCPOnly,
+		},
+	}, nil
+}

@@ -1,0 +1,59 @@
+package environ
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+func TestSettings(t *testing.T) {
+	const nccl = `NCCL_SOCKET_IFNAME="^docker0";NCCL_SOCKET_FAMILY=af_inet ;NCCL_DEBUG=Info;`
+	type ports = struct{ First, Last int }
+	for vars, want := range map[string]Settings{
+		"":                   {Level: zerolog.WarnLevel},
+		"NCCL_DEBUG=VERSION": {Level: zerolog.WarnLevel},
+		nccl:                 {Level: zerolog.InfoLevel, Interfaces: "^docker0", Family: 4},
+		nccl + "MUSTER_SOCKET_IFNAME==Eth0;MUSTER_SOCKET_FAMILY=AF_INET6;MUSTER_DEBUG=TRACE": {
+			Level: zerolog.TraceLevel, Interfaces: "=Eth0", Family: 6,
+		},
+		"MUSTER_HOST=Rack-1;MUSTER_FAILURE_TIMEOUT='1M30S';MUSTER_TCP_ONLY=Yes": {
+			Level: zerolog.WarnLevel, Host: "Rack-1", FailureTimeout: 90 * time.Second, TCPOnly: true,
+		},
+		"MUSTER_LISTEN=::;MUSTER_ADVERTISE=gateway;MUSTER_PORTS=7000 - 7099": {
+			Level: zerolog.WarnLevel, Listen: "::", Advertise: "gateway", Ports: ports{7000, 7099},
+		},
+		"MUSTER_LISTEN=0.0.0.0:1;MUSTER_ADVERTISE=[fd00::1]:2;MUSTER_PORTS=7000": {
+			Level: zerolog.WarnLevel, Listen: "0.0.0.0:1", Advertise: "[fd00::1]:2", Ports: ports{7000, 7000},
+		},
+	} {
+		if got, err := env(vars).Settings(); err != nil || got != want {
+			t.Errorf("%s:\n got %+v, %v\nwant %+v", vars, got, err, want)
+		}
+	}
+}
+
+func TestSettingsErrorsNameTheVariable(t *testing.T) {
+	for _, assignment := range []string{
+		"NCCL_DEBUG=loud", "MUSTER_DEBUG=1", "NCCL_SOCKET_FAMILY=AF_UNIX", "MUSTER_TCP_ONLY=maybe",
+		"MUSTER_FAILURE_TIMEOUT=10", "MUSTER_FAILURE_TIMEOUT=1ms", "MUSTER_HOST=" + strings.Repeat("h", 256),
+		"MUSTER_LISTEN=eth0", "MUSTER_ADVERTISE=two words", "MUSTER_ADVERTISE=a:0",
+		"MUSTER_PORTS=0", "MUSTER_PORTS=9-8", "MUSTER_PORTS=1-65536", "MUSTER_PORTS=7000-",
+	} {
+		_, err := env(assignment).Settings()
+		name, _, _ := strings.Cut(assignment, "=")
+		wantError(t, err, name+"=")
+	}
+}
+
+func TestLoggerShowsWarningsByDefault(t *testing.T) {
+	s, err := env("").Settings()
+	var out strings.Builder
+	log := s.Logger(&out)
+	log.Info().Msg("quiet")
+	log.Warn().Msg("loud")
+	if err != nil || !strings.HasSuffix(out.String(), " WRN loud\n") || strings.Contains(out.String(), "quiet") {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}
