@@ -1,0 +1,86 @@
+package supervisor
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/muster/muster/actors/root"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/messages"
+)
+
+// Policy says who is restarted when a member fails.
+type Policy int
+
+const (
+	// RestartAll stops every member and then starts them all again. It is safe
+	// for any program.
+	RestartAll Policy = iota
+	// RestartFailed replaces only the members that fail. The others must rejoin,
+	// as muster.Run does.
+	RestartFailed
+	// RestartNever ends the gang at the first failure.
+	RestartNever
+)
+
+// The defaults of Config.
+const (
+	DefaultMaxRestarts = 3
+	DefaultBackoff     = 100 * time.Millisecond
+	DefaultGrace       = 10 * time.Second
+)
+
+// Config describes a gang. The zero value of every field after Member is a sound
+// default.
+type Config struct {
+	Size int
+	// Member starts each rank, and each replacement.
+	Member Member
+
+	Policy Policy
+	// MaxRestarts is how many incidents the whole gang may recover from. Failures
+	// that follow from another, before the group has formed again, are free. To
+	// allow none, use RestartNever.
+	MaxRestarts int
+	// Window, if set, is how long an incident counts against MaxRestarts.
+	Window time.Duration
+	// Restarts is how many the gang has had under an earlier supervisor.
+	Restarts int
+	// Backoff delays the restart of a member that causes a second incident in a
+	// row within a minute of its start. It doubles with each further one, up to
+	// six times.
+	Backoff time.Duration
+	// Grace is the time between a member's Stop and its Kill. A member that the
+	// group holds responsible first gets half as long to exit by itself.
+	Grace time.Duration
+	// Drain keeps the group of a cancelled gang usable while the members stop, so
+	// that they can save their work together. By default it is aborted at once.
+	Drain bool
+	// Root configures the gang's root. Unless it has an address, an ID or
+	// interfaces, the root listens on loopback.
+	Root root.Config
+}
+
+func (c *Config) check() *messages.Error {
+	switch {
+	case c.Size < 1 || c.Size > limits.Size:
+		return fault.Invalid("size %d is out of range: want 1 to %d", c.Size, limits.Size)
+	case c.Member == nil:
+		return fault.Invalid("Member is nil")
+	case c.Policy < RestartAll || c.Policy > RestartNever:
+		return fault.Invalid("policy %d is unknown", c.Policy)
+	case c.MaxRestarts < 0 || c.Restarts < 0 || c.Window < 0 || c.Backoff < 0 || c.Grace < 0:
+		return fault.Invalid("MaxRestarts, Restarts, Window, Backoff and Grace must not be negative")
+	}
+	return nil
+}
+
+func (c *Config) fillDefaults() {
+	c.MaxRestarts = cmp.Or(c.MaxRestarts, DefaultMaxRestarts)
+	c.Backoff = cmp.Or(c.Backoff, DefaultBackoff)
+	c.Grace = cmp.Or(c.Grace, DefaultGrace)
+	if c.Root.Listen == "" && c.Root.ID == (messages.ID{}) && c.Root.Net.Listen == "" && c.Root.Net.Interfaces == "" {
+		c.Root.Listen = "127.0.0.1:0"
+	}
+}

@@ -1,0 +1,160 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
+)
+
+// A life is one member, from its start to its exit.
+type life struct {
+	Handle
+	rank, attempt int
+	after         uint64 // the last epoch that formed without it
+	stopped       bool
+	note          string
+}
+
+type exited struct {
+	life *life
+	err  error
+}
+
+func (s *supervisor) startAll(ctx actor.Context) {
+	s.enter(running)
+	s.done, s.incident = nil, budget.Incident{}
+	for rank := range s.lives {
+		s.start(ctx, rank)
+	}
+}
+
+func (s *supervisor) start(ctx actor.Context, rank int) {
+	l := &life{Handle: unstarted{}, rank: rank, attempt: s.budget.Attempt(), after: s.root.epoch}
+	s.lives[rank] = l
+	s.alive++
+	emit(ctx, messages.MemberStarted{Rank: rank, Attempt: l.attempt})
+
+	system, self := ctx.ActorSystem(), ctx.Self()
+	var once sync.Once
+	exit := func(err error) { once.Do(func() { tell(system, self, exited{l, err}) }) }
+	defer func() {
+		if r := recover(); r != nil {
+			exit(fmt.Errorf("%w: %w", messages.ErrCannotStart, panicked(r)))
+		}
+	}()
+	l.Handle = s.cfg.Member.Start(ctx, Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt}, exit)
+}
+
+type unstarted struct{}
+
+func (unstarted) Stop() {}
+func (unstarted) Kill() {}
+
+func (s *supervisor) exited(ctx actor.Context, m exited) {
+	l := m.life
+	if s.lives[l.rank] != l {
+		return // it was started before this actor was restarted
+	}
+	s.lives[l.rank] = nil
+	s.alive--
+	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}
+	emit(ctx, exit)
+
+	switch {
+	case s.phase == stopping && m.err != nil:
+		s.incident.Failed(exit)
+	case s.phase == stopping:
+	case m.err != nil:
+		s.failed(ctx, exit)
+	default:
+		if s.done = append(s.done, l.rank); len(s.done) == s.cfg.Size {
+			s.close(ctx)
+		} else if len(s.done) == 1 {
+			s.watchStranded(ctx)
+		}
+	}
+	if s.phase == stopping && s.alive == 0 {
+		s.allStopped(ctx)
+	}
+}
+
+// failed applies the policy to the failure of a member of a running gang.
+func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
+	now := time.Now()
+	follows := s.budget.Follows(exit.Attempt, now)
+	stranded := s.cfg.Policy == RestartFailed && s.root.ended && s.root.epoch > 0
+	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed {
+		s.incident = budget.Incident{} // what is known belongs to the incident before
+	}
+	s.incident.Failed(exit)
+
+	switch {
+	case errors.Is(exit.Err, messages.ErrCannotStart):
+		s.gaveUp = "a restart would not help"
+	case s.cfg.Policy == RestartNever:
+		s.gaveUp = "restarts are off"
+	case stranded:
+		s.gaveUp = "the group cannot form again without " + ranges.Of(s.done...).Named() + ", which finished"
+	case !follows && !s.budget.Charge(now):
+		s.gaveUp = fmt.Sprintf("no restart is left of %d", s.cfg.MaxRestarts)
+	case s.cfg.Policy == RestartFailed:
+		s.replace(ctx, exit, follows)
+		return
+	}
+	s.stopAfterFailure(ctx)
+}
+
+func (s *supervisor) replace(ctx actor.Context, exit messages.MemberExited, follows bool) {
+	var delay time.Duration
+	if !follows {
+		delay = s.budget.Delay(exit.Rank, time.Now())
+	}
+	emit(ctx, messages.Restarted{Ranks: []int{exit.Rank}, Attempt: s.budget.Attempt(), Delay: delay, Cause: exit})
+	s.root.whole = false
+	s.watchStranded(ctx)
+	if delay == 0 {
+		s.start(ctx, exit.Rank)
+	} else {
+		s.after(ctx, delay, func(ctx actor.Context) { s.start(ctx, exit.Rank) })
+	}
+}
+
+func (s *supervisor) restartAll(ctx actor.Context) {
+	culprit, _ := s.incident.Judge()
+	delay := s.budget.Delay(culprit.Rank, time.Now())
+	all := ranges.Of().Complement(s.cfg.Size).Ranks()
+	emit(ctx, messages.Restarted{Ranks: all, Attempt: s.budget.Attempt(), Delay: delay, Cause: culprit})
+	s.enter(resting)
+	s.root.whole = false
+	s.after(ctx, delay, func(ctx actor.Context) {
+		switch {
+		case s.root.ended: // it would turn the new members away
+			s.enter(opening)
+			ctx.Stop(s.root.pid)
+		case !s.root.listening:
+			s.enter(opening)
+		default:
+			s.startAll(ctx)
+		}
+	})
+}
+
+// unresponsive kills a frozen member, whose exit is then a failure like any other.
+func (s *supervisor) unresponsive(m messages.Member) {
+	if m.Rank < 0 || m.Rank >= len(s.lives) {
+		return
+	}
+	l := s.lives[m.Rank]
+	if l == nil || (m.Since != 0 && m.Since <= l.after) {
+		return // the news is of a predecessor
+	}
+	l.note = "killed because it had stopped responding"
+	l.Kill()
+}

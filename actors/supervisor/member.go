@@ -1,0 +1,114 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/process"
+	"github.com/muster/muster/messages"
+)
+
+// Member is a way to run ranks. [Func], [Actor] and [Process] are three.
+type Member interface {
+	// Start begins one rank. It runs in the supervisor's Receive, so it must not
+	// block or keep ctx. When the rank has ended, call exit from any goroutine:
+	// with nil if its work is done, or else with the reason. Only the first call
+	// counts.
+	Start(ctx actor.Context, seat Seat, exit func(error)) Handle
+}
+
+// Handle stops what a Member has started. Its methods must not block, and may be
+// called after the exit.
+type Handle interface {
+	// Stop asks the rank to end.
+	Stop()
+	// Kill forces it to. The exit must follow within a bounded time.
+	Kill()
+}
+
+// Seat is what a member needs in order to join.
+type Seat struct {
+	ID         messages.ID
+	Rank, Size int
+	// Attempt is how many restarts the gang has had: 0 unless this is a replacement.
+	Attempt int
+}
+
+// Environ returns the variables from which muster.FromEnv reads the seat. They
+// hold the secret.
+func (s Seat) Environ() []string {
+	return []string{"MUSTER_ID=" + s.ID.Token(), "MUSTER_RANK=" + strconv.Itoa(s.Rank), "MUSTER_SIZE=" + strconv.Itoa(s.Size)}
+}
+
+var errAbandoned = errors.New("did not stop when asked, and was abandoned")
+
+// Func is a Member that runs on a goroutine. An error or a panic is a failure.
+// Stop ends the context. A goroutine cannot be killed, so Kill abandons it.
+type Func func(ctx context.Context, seat Seat) error
+
+// Start implements Member.
+func (f Func) Start(_ actor.Context, seat Seat, exit func(error)) Handle {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		err := errors.New("called runtime.Goexit")
+		defer func() {
+			if r := recover(); r != nil {
+				err = panicked(r)
+			}
+			cancel()
+			exit(err)
+		}()
+		err = f(ctx, seat)
+	}()
+	return goroutine{cancel, exit}
+}
+
+type goroutine struct {
+	cancel func()
+	exit   func(error)
+}
+
+func (g goroutine) Stop() { g.cancel() }
+
+func (g goroutine) Kill() {
+	g.exit(errAbandoned)
+	g.cancel()
+}
+
+func panicked(reason any) error {
+	if err, ok := reason.(error); ok {
+		return fmt.Errorf("panicked: %w", err)
+	}
+	return fmt.Errorf("panicked: %v", reason)
+}
+
+// Process is a Member that runs as an OS process. Its failure is a
+// *[messages.ExitError], or matches [messages.ErrCannotStart].
+//
+// On Unix each runs in a process group of its own. Stop sends the group SIGTERM
+// and Kill SIGKILL, and the group is killed when the process exits or the
+// supervisor's own process dies. On Windows both kill the process alone.
+type Process struct {
+	// Command returns a command that has not been started. The seat's variables
+	// are added to its environment. The member exits only after all its output
+	// has been written to the command's Stdout and Stderr.
+	Command func(Seat) *exec.Cmd
+	// Started, if set, is told the pid, on another goroutine.
+	Started func(seat Seat, pid int)
+}
+
+// Start implements Member.
+func (p Process) Start(_ actor.Context, seat Seat, exit func(error)) Handle {
+	cmd := p.Command(seat)
+	cmd.Env = append(cmd.Environ(), seat.Environ()...)
+	return process.Start(cmd, func(pid int) {
+		if p.Started != nil {
+			p.Started(seat, pid)
+		}
+	}, exit)
+}

@@ -1,0 +1,131 @@
+package supervisor
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/root"
+	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
+)
+
+// rootLag is how long the root's news may trail a member's exit.
+const rootLag = 500 * time.Millisecond
+
+// rootState is what the supervisor knows of its root and of the group.
+type rootState struct {
+	pid       *actor.PID
+	id        messages.ID
+	listening bool
+	ended     bool   // it has been sent EndJob
+	epoch     uint64 // the last that formed
+	whole     bool   // nobody has been lost from that epoch
+}
+
+func (s *supervisor) spawnRoot(ctx actor.Context) {
+	cfg := s.cfg.Root
+	if s.root.id != (messages.ID{}) && cfg.ID == (messages.ID{}) {
+		cfg.ID, cfg.Listen = s.root.id, ""
+	}
+	s.root.pid = ctx.SpawnPrefix(root.Props(cfg), "root")
+	s.root.listening, s.root.ended = false, false
+}
+
+func (s *supervisor) fromRoot(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case messages.Listening:
+		s.listening(ctx, m)
+	case messages.Formed:
+		emit(ctx, m)
+		s.root.epoch, s.root.whole = m.Epoch, true
+		if s.phase == running {
+			s.budget.Formed()
+			s.incident = budget.Incident{}
+		}
+	case messages.Aborted:
+		emit(ctx, m)
+		s.root.whole = false
+		if !s.root.ended { // or else this is the supervisor's own word coming back
+			s.incident.Poisoned(m.Err)
+		}
+		s.explained(ctx)
+		s.watchStranded(ctx)
+	case messages.Closed:
+		s.incident.Closed(m.Rank)
+		s.explained(ctx)
+	case messages.Unresponsive:
+		emit(ctx, m)
+		s.unresponsive(m.Member)
+	case *actor.Terminated:
+		if m.Who.Equal(s.root.pid) {
+			// Terminated overtakes the root's last messages; this queues behind them.
+			ctx.Send(ctx.Self(), rootGone{m.Who})
+		}
+	case rootGone:
+		if m.pid.Equal(s.root.pid) {
+			s.rootGone(ctx)
+		}
+	}
+}
+
+type rootGone struct{ pid *actor.PID }
+
+func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
+	if m.Err != nil {
+		err, ok := errors.AsType[*messages.Error](m.Err)
+		if !ok {
+			err = fault.New(m.Err, nil, "%v", m.Err)
+		}
+		s.cancel(ctx, err)
+		return
+	}
+	if s.root.id == (messages.ID{}) {
+		emit(ctx, m)
+	}
+	s.root.id, s.root.listening = m.ID, true
+	if s.phase == opening {
+		s.startAll(ctx)
+	}
+}
+
+func (s *supervisor) rootGone(ctx actor.Context) {
+	s.root.pid = nil
+	switch {
+	case s.phase == closing:
+		s.pronounce(ctx)
+		ctx.Stop(ctx.Self())
+	case s.ending():
+	case s.root.listening:
+		s.spawnRoot(ctx)
+	default:
+		s.cancel(ctx, fault.New(messages.ErrNoRoot, nil, "the root stopped before it listened"))
+	}
+}
+
+// endJob releases every rank that waits, now or later.
+func (s *supervisor) endJob(ctx actor.Context, cause error) {
+	if s.root.pid != nil && !s.root.ended {
+		s.root.ended = true
+		tell(ctx.ActorSystem(), s.root.pid, messages.EndJob{Cause: cause})
+	}
+}
+
+// watchStranded ends the job if the group has to form again but cannot, because
+// a member is gone for good. Members that use no group do not notice.
+func (s *supervisor) watchStranded(ctx actor.Context) {
+	stranded := func() bool { return !s.root.whole && !s.root.ended && (len(s.done) > 0 || s.cancelled != nil) }
+	if !stranded() {
+		return
+	}
+	s.after(ctx, rootLag, func(ctx actor.Context) {
+		if stranded() {
+			gone := ranges.Of(s.done...)
+			s.endJob(ctx, cmp.Or(s.cancelled, fault.New(nil, gone.Ranks(), "the group cannot form without %s, which finished", gone.Named())))
+		}
+	})
+}

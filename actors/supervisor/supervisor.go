@@ -1,0 +1,171 @@
+// Package supervisor keeps a gang alive. It runs the job's root, starts a member
+// for each rank, and replaces those that fail. Members are actors, functions or
+// OS processes.
+//
+// A supervisor sends its parent these, all from package messages:
+//   - Listening, once, before it starts any member;
+//   - MemberStarted, MemberExited and Restarted;
+//   - the root's Formed, Aborted and Unresponsive;
+//   - one Verdict, after which it stops.
+//
+// To cancel the gang, send the supervisor [messages.EndJob] or poison it. It
+// stops the members, kills those that outstay Config.Grace, and gives its
+// verdict when all have exited. Stopping the supervisor kills them without
+// waiting. However the gang ends, no rank is left waiting.
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/messages"
+)
+
+// Props returns the props of a supervisor. A bad Config is reported as its verdict.
+func Props(cfg Config) *actor.Props {
+	cfg.fillDefaults()
+	return actor.PropsFromProducer(
+		func() actor.Actor { return &supervisor{cfg: cfg, timers: map[*timer]struct{}{}} },
+		actor.WithReceiverMiddleware(poisonCancels),
+	)
+}
+
+func poisonCancels(next actor.ReceiverFunc) actor.ReceiverFunc {
+	return func(ctx actor.ReceiverContext, envelope *actor.MessageEnvelope) {
+		if _, poison := envelope.Message.(*actor.PoisonPill); poison {
+			envelope = actor.WrapEnvelope(messages.EndJob{})
+		}
+		next(ctx, envelope)
+	}
+}
+
+// Run runs a supervisor in system and returns its verdict. The end of ctx cancels
+// the gang. Observe, unless nil, is called with each earlier message that a parent
+// would get, one at a time.
+func Run(ctx context.Context, system *actor.ActorSystem, cfg Config, observe func(event any)) messages.Verdict {
+	verdicts := make(chan messages.Verdict, 1)
+	parent := system.Root.SpawnPrefix(actor.PropsFromFunc(func(c actor.Context) {
+		switch m := c.Message().(type) {
+		case *actor.Started:
+			c.SpawnPrefix(Props(cfg), "supervisor")
+		case messages.EndJob:
+			for _, child := range c.Children() {
+				tell(system, child, m)
+			}
+		case messages.Verdict:
+			verdicts <- m
+			c.Stop(c.Self())
+		case actor.SystemMessage, actor.AutoReceiveMessage:
+		default:
+			if observe != nil {
+				observe(m)
+			}
+		}
+	}), "muster-gang")
+	defer context.AfterFunc(ctx, func() { tell(system, parent, messages.EndJob{Cause: context.Cause(ctx)}) })()
+	return <-verdicts
+}
+
+type phase int
+
+const (
+	opening  phase = iota // no member runs; they start once the root listens
+	running               // failed members may be replaced one by one
+	stopping              // all members are on their way out
+	resting               // no member runs; they start after the back-off
+	closing               // the verdict waits for the root to stop
+	over
+)
+
+type supervisor struct {
+	cfg    Config
+	phase  phase
+	timers map[*timer]struct{}
+
+	root  rootState
+	lives []*life // by rank; nil where no member runs
+	alive int
+	done  []int // the ranks that have finished their work in this attempt
+
+	budget   *budget.Budget
+	incident budget.Incident
+	// unexplained is set while the stopping of members waits for the group to say
+	// who left it first.
+	unexplained bool
+	// gaveUp and cancelled say why the gang ends. At most one is set.
+	gaveUp    string
+	cancelled *messages.Error
+}
+
+func (s *supervisor) Receive(ctx actor.Context) {
+	if s.phase == over {
+		return
+	}
+	switch m := ctx.Message().(type) {
+	case *actor.Started:
+		s.open(ctx)
+	case exited:
+		s.exited(ctx, m)
+	case *timer:
+		if _, pending := s.timers[m]; pending {
+			delete(s.timers, m)
+			m.fire(ctx)
+		}
+	case messages.EndJob:
+		s.cancel(ctx, cancellation(m.Cause))
+	case *actor.Stopping, *actor.Restarting:
+		s.abandon(ctx)
+	default:
+		s.fromRoot(ctx)
+	}
+}
+
+// HandleFailure implements actor.SupervisorStrategy. Whoever stops is replaced
+// when its end is reported, if at all.
+func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+	parent.StopChildren(child)
+}
+
+func (s *supervisor) open(ctx actor.Context) {
+	if err := s.cfg.check(); err != nil {
+		s.phase = over
+		emit(ctx, messages.Verdict{Err: fault.In("supervise", 0, err)})
+		ctx.Stop(ctx.Self())
+		return
+	}
+	limits := budget.Limits{Restarts: s.cfg.MaxRestarts, Window: s.cfg.Window, Backoff: s.cfg.Backoff}
+	s.budget = budget.New(limits, s.cfg.Restarts, time.Now())
+	s.lives = make([]*life, s.cfg.Size)
+	s.spawnRoot(ctx)
+}
+
+func emit(ctx actor.Context, event any) {
+	if parent := ctx.Parent(); parent != nil {
+		ctx.Request(parent, event)
+	}
+}
+
+// A timer belongs to the phase in which it was set.
+type timer struct {
+	*time.Timer
+	fire func(actor.Context)
+}
+
+func (s *supervisor) after(ctx actor.Context, delay time.Duration, fire func(actor.Context)) {
+	system, self := ctx.ActorSystem(), ctx.Self()
+	t := &timer{fire: fire}
+	t.Timer = time.AfterFunc(delay, func() { tell(system, self, t) })
+	s.timers[t] = struct{}{}
+}
+
+func (s *supervisor) enter(next phase) {
+	for t := range s.timers {
+		t.Stop()
+	}
+	clear(s.timers)
+	s.phase = next
+}

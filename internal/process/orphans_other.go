@@ -1,0 +1,6 @@
+//go:build !linux
+
+package process
+
+// AdoptOrphans does nothing: only Linux hands orphans to an ancestor.
+func AdoptOrphans() error { return nil }

@@ -1,0 +1,79 @@
+package messages
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+)
+
+// ErrCannotStart is the failure of a member that no restart would cure, such as
+// a program that does not exist. A supervisor gives up on it at once.
+var ErrCannotStart = errors.New("cannot start")
+
+// Fail, sent by an actor member to its parent, ends that member as a failure.
+type Fail struct{ Err error }
+
+// Closed tells a root actor's parent that a rank has left an epoch by closing.
+type Closed struct {
+	Rank  int
+	Epoch uint64
+}
+
+// MemberStarted tells a supervisor's parent that a member is being started.
+type MemberStarted struct{ Rank, Attempt int }
+
+// MemberExited tells a supervisor's parent that a member has ended.
+type MemberExited struct {
+	Rank, Attempt int
+	// Err is nil if the member finished its work.
+	Err error
+	// Stopped is set if the supervisor had asked it to stop.
+	Stopped bool
+	// Note is what the group knows of the failure, if that adds to Err.
+	Note string
+}
+
+// Restarted tells a supervisor's parent that it starts Ranks again after Delay.
+type Restarted struct {
+	Ranks []int
+	// Attempt counts the gang's incidents. Failures that follow from one
+	// incident repeat its number.
+	Attempt int
+	Delay   time.Duration
+	Cause   MemberExited
+}
+
+// Verdict is a supervisor's last message to its parent.
+type Verdict struct {
+	// Err is nil if every member finished. Otherwise it is an *Error that wraps
+	// the culprit's error or the cause of the cancellation.
+	Err error
+	// Restarts counts the incidents that were answered with a restart.
+	Restarts int
+	// Culprit is the first failure of the last incident, which need not be the
+	// first exit. It is nil unless a member's failure ended the gang.
+	Culprit *MemberExited
+	// Consequences are the other failures of that incident, in order of exit.
+	Consequences []MemberExited
+}
+
+// ExitError is the failure of a member that is a process, as an *ExitError.
+type ExitError struct {
+	Host string
+	PID  int
+	// Code is the exit code or, as in a shell, 128 plus Signal.
+	Code int
+	// Signal is the one that ended the process, or 0.
+	Signal syscall.Signal
+	// Stderr holds the last lines that it wrote there, made safe to print.
+	Stderr []string
+}
+
+// Error returns text such as "node-b pid 4121 exited with code 3".
+func (e *ExitError) Error() string {
+	if e.Signal != 0 {
+		return fmt.Sprintf("%s pid %d died of signal %d (%v)", e.Host, e.PID, e.Signal, e.Signal)
+	}
+	return fmt.Sprintf("%s pid %d exited with code %d", e.Host, e.PID, e.Code)
+}
