@@ -120,6 +120,9 @@ func TestIDNeedsNoRank(t *testing.T) {
 	}
 	_, err := env("").ID()
 	wantError(t, err, "set MUSTER_ID")
+	if !errors.Is(err, ErrNoJob) {
+		t.Errorf("%v does not match ErrNoJob", err)
+	}
 }
 
 func TestPlacement(t *testing.T) {

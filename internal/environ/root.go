@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"errors"
 	"math"
 	"net"
 	"strconv"
@@ -10,6 +11,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// ErrNoJob reports that no variable names a root.
+var ErrNoJob = errors.New("no job is named")
+
 // ID finds the root of the job for a process that is not one of its ranks.
 func (e Env) ID() (messages.ID, error) {
 	for _, f := range families {
@@ -17,7 +21,7 @@ func (e Env) ID() (messages.ID, error) {
 			return id, err
 		}
 	}
-	return messages.ID{}, fault.Invalid("no job is named: set MUSTER_ID to its token, or MUSTER_ADDR and MUSTER_SECRET")
+	return messages.ID{}, fault.New(ErrNoJob, nil, "%v: set MUSTER_ID to its token, or MUSTER_ADDR and MUSTER_SECRET", ErrNoJob)
 }
 
 // Secret returns MUSTER_SECRET.
