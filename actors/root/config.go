@@ -1,0 +1,16 @@
+package root
+
+import (
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
+)
+
+// Config describes a root. Fields mean what they do in muster.RootConfig.
+type Config struct {
+	Listen string
+	ID     messages.ID
+	Logger zerolog.Logger
+	Net    netio.Settings
+}

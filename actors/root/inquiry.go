@@ -1,0 +1,111 @@
+package root
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/roster"
+	"github.com/muster/muster/messages/wire"
+)
+
+const (
+	maxInquiries = 64
+	// Ranks count as silent once no answer has come for patience. Stacks take
+	// longer, since they stop the world.
+	patience       = 750 * time.Millisecond
+	stacksPatience = 5 * time.Second
+)
+
+// inquiry is a question from muster.Status or muster.Stacks that waits for ranks.
+type inquiry struct {
+	from       roster.Addr
+	question   *wire.Inquiry
+	answers    map[int]*wire.Activity
+	missing    int
+	progressed bool
+	timer      *time.Timer
+}
+
+type inquiryDue uint64
+
+func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
+	q := &inquiry{from: from, question: question, answers: map[int]*wire.Activity{}}
+	ranks, wait := r.roster.Active(), patience
+	if question.GetStacks() {
+		addr, err := r.roster.Reach(int(question.GetRank()))
+		if err != nil {
+			r.answer(q, err.Error(), nil)
+			return
+		}
+		ranks, wait = map[int]roster.Addr{int(question.GetRank()): addr}, stacksPatience
+	}
+	if len(r.inquiries) >= maxInquiries || r.stopping {
+		r.answer(q, "the root is too busy to answer", nil)
+		return
+	}
+	if q.missing = len(ranks); q.missing == 0 {
+		r.answerStatus(q)
+		return
+	}
+	r.lastAsked++
+	id := r.lastAsked
+	r.inquiries[id] = q
+	forward := &wire.Frame_Inquiry{Inquiry: &wire.Inquiry{Id: id, Stacks: question.GetStacks()}}
+	for rank, addr := range ranks {
+		q.answers[rank] = nil
+		r.send(addr, &wire.Frame{Body: forward}, nil)
+	}
+	q.timer = time.AfterFunc(wait, func() { r.self.Post(inquiryDue(id)) })
+}
+
+func (r *root) onFindings(rank int, findings *wire.Findings, payload []byte) {
+	q := r.inquiries[findings.GetId()]
+	if q == nil {
+		return
+	}
+	if answer, asked := q.answers[rank]; !asked || answer != nil {
+		return
+	}
+	q.answers[rank], q.progressed = findings.GetActivity(), true
+	if q.missing--; q.missing > 0 {
+		return
+	}
+	q.timer.Stop()
+	delete(r.inquiries, findings.GetId())
+	if q.question.GetStacks() {
+		r.answer(q, findings.GetError(), payload)
+	} else {
+		r.answerStatus(q)
+	}
+}
+
+func (r *root) onInquiryDue(id uint64) {
+	switch q := r.inquiries[id]; {
+	case q == nil:
+	case q.question.GetStacks():
+		delete(r.inquiries, id)
+		r.answer(q, fmt.Sprintf("rank %d did not answer within %v: it may be frozen", q.question.GetRank(), stacksPatience), nil)
+	case q.progressed:
+		q.progressed = false
+		q.timer.Reset(patience / 3)
+	default:
+		delete(r.inquiries, id)
+		r.answerStatus(q)
+	}
+}
+
+func (r *root) answerStatus(q *inquiry) {
+	status, err := proto.Marshal(r.roster.Status(q.answers))
+	if err != nil {
+		r.answer(q, err.Error(), nil)
+		return
+	}
+	r.answer(q, "", status)
+}
+
+func (r *root) answer(q *inquiry, failure string, payload []byte) {
+	findings := &wire.Findings{Id: q.question.GetId(), Error: failure}
+	r.send(q.from, &wire.Frame{Body: &wire.Frame_Findings{Findings: findings}}, payload)
+}

@@ -1,0 +1,232 @@
+// Package root provides the root actor, where the ranks of a job check in.
+//
+// The actor sends its parent messages.Listening once, and then messages.Formed,
+// messages.Aborted and messages.Unresponsive as they happen. It accepts
+// messages.Identify and messages.EndJob. Poison stops it in good order. After a
+// restart it has the same ID, and picks its group up again.
+package root
+
+import (
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/roster"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+	"github.com/muster/muster/netio"
+)
+
+// Props returns the props of a root actor.
+func Props(cfg Config) *actor.Props {
+	legacies := &sync.Map{}
+	return actor.PropsFromProducer(func() actor.Actor { return &root{cfg: cfg, legacies: legacies} }, mailbox.Option(nil))
+}
+
+// legacy is what an instance of the actor leaves to the one after a restart.
+type legacy struct {
+	id messages.ID
+	// released is closed once the port is free again.
+	released chan struct{}
+}
+
+type root struct {
+	cfg      Config
+	legacies *sync.Map // by PID, since props may be spawned many times
+	ctx      actor.Context
+	self     mailbox.Address
+
+	listening *messages.Listening // nil until it is known
+	asking    []*actor.PID        // for the ID, meanwhile
+	endpoint  *netio.Endpoint
+	port      *netio.Port
+	released  chan struct{}
+	stopping  bool
+
+	roster    *roster.Roster
+	links     map[uint64]*netio.Link
+	inquiries map[uint64]*inquiry
+	lastAsked uint64
+}
+
+type (
+	portFree struct{}
+	released struct{}
+)
+
+func (r *root) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *actor.Started:
+		r.start(ctx)
+	case portFree:
+		r.listen()
+	case messages.Identify:
+		r.asking = append(r.asking, ctx.Sender())
+		r.identify()
+	case messages.EndJob:
+		r.cfg.Logger.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))).Msg("ending the job")
+		r.roster.End(m.Cause)
+	case *netio.Frame:
+		r.onFrame(m)
+	case *netio.Down:
+		r.onDown(m)
+	case *netio.Exhausted:
+		r.roster.Exhausted(m.Err, time.Now())
+	case inquiryDue:
+		r.onInquiryDue(uint64(m))
+	case mailbox.Poisoned:
+		r.roster.Farewell(time.Now())
+		r.release(func() { r.self.Post(released{}) })
+	case released:
+		ctx.Stop(ctx.Self())
+	case *actor.Restarting:
+		r.release(func() {})
+		if r.endpoint != nil {
+			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.released})
+		}
+	case *actor.Stopping:
+		r.release(func() {})
+	case *actor.Stopped:
+		r.legacies.Delete(ctx.Self().Id)
+		r.self.Retire()
+	}
+}
+
+func (r *root) start(ctx actor.Context) {
+	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
+	r.roster = roster.New(effects{r})
+	r.links, r.inquiries = map[uint64]*netio.Link{}, map[uint64]*inquiry{}
+	value, restarted := r.legacies.Load(ctx.Self().Id)
+	if !restarted {
+		r.listen()
+		return
+	}
+	before := value.(legacy)
+	r.cfg.ID = before.id
+	go func() {
+		<-before.released
+		r.self.Post(portFree{})
+	}()
+}
+
+func (r *root) listen() {
+	if r.stopping || r.listening != nil {
+		return
+	}
+	cfg := netio.Config{ID: r.cfg.ID, Settings: r.cfg.Net, Logger: r.cfg.Logger}
+	var err error
+	if r.endpoint, r.port, err = netio.NewRootEndpoint(cfg, r.cfg.Listen, func(e netio.Event) { r.self.Post(e) }); err != nil {
+		r.listening = &messages.Listening{Err: fault.In("root", 0, fault.New(err, nil, "cannot listen: %v", err))}
+	} else {
+		r.listening = &messages.Listening{ID: r.endpoint.ID()}
+	}
+	r.tellParent(*r.listening)
+	r.identify()
+}
+
+func (r *root) identify() {
+	if r.listening == nil {
+		return
+	}
+	for _, pid := range r.asking {
+		if pid != nil {
+			r.ctx.Send(pid, *r.listening)
+		}
+	}
+	r.asking = nil
+}
+
+// release closes the endpoint in the background, since that takes time.
+func (r *root) release(then func()) {
+	if r.stopping {
+		return
+	}
+	r.stopping, r.released = true, make(chan struct{})
+	for _, q := range r.inquiries {
+		q.timer.Stop()
+	}
+	if r.endpoint == nil {
+		then()
+		return
+	}
+	go func() {
+		_ = r.endpoint.Close()
+		close(r.released)
+		then()
+	}()
+}
+
+func (r *root) onFrame(f *netio.Frame) {
+	if f.Port != r.port {
+		return // it came for the instance before a restart
+	}
+	if old := r.links[f.Link.Peer()]; old != f.Link {
+		if f.Link.Down() != nil && old != nil {
+			return // a straggler from a connection that has been replaced
+		}
+		r.links[f.Link.Peer()] = f.Link
+		if old != nil {
+			r.roster.Down(roster.Addr{Endpoint: old.Peer()}, "", time.Now())
+		}
+	}
+	from := roster.Addr{Endpoint: f.Link.Peer(), Port: f.Header.GetFrom()}
+	switch body := f.Header.GetBody().(type) {
+	case *wire.Frame_Inquiry:
+		r.inquire(from, body.Inquiry)
+	case *wire.Frame_Findings:
+		r.onFindings(int(f.Header.GetRank()), body.Findings, f.Payload)
+	default:
+		r.roster.Handle(from, &f.Header, time.Now())
+	}
+}
+
+func (r *root) onDown(down *netio.Down) {
+	peer := down.Link.Peer()
+	if r.links[peer] != down.Link {
+		return
+	}
+	if down.Remote == 0 {
+		delete(r.links, peer)
+	}
+	var silence string
+	if down.Reason == netio.Silent {
+		silence = down.Err.Error()
+	}
+	r.roster.Down(roster.Addr{Endpoint: peer, Port: down.Remote}, silence, time.Now())
+}
+
+func (r *root) send(to roster.Addr, frame *wire.Frame, payload []byte) {
+	if link := r.links[to.Endpoint]; link != nil {
+		frame.To, frame.From = to.Port, netio.RootPort
+		link.Send(netio.Urgent, frame, payload)
+	}
+}
+
+func (r *root) tellParent(event any) {
+	if parent := r.ctx.Parent(); parent != nil {
+		r.ctx.Request(parent, event)
+	}
+}
+
+// effects carries out the roster's decisions.
+type effects struct{ *root }
+
+func (e effects) Send(to roster.Addr, frame *wire.Frame, payload []byte) { e.send(to, frame, payload) }
+
+func (e effects) Formed(m messages.Formed) {
+	e.cfg.Logger.Info().Uint64("epoch", m.Epoch).Msg("all ranks have checked in")
+	e.tellParent(m)
+}
+
+func (e effects) Aborted(m messages.Aborted) {
+	e.cfg.Logger.Info().Uint64("epoch", m.Epoch).Err(m.Err).Msg("the epoch is poisoned")
+	e.tellParent(m)
+}
+
+func (e effects) Unresponsive(m messages.Unresponsive) {
+	e.cfg.Logger.Warn().Str("member", fault.Who(m.Member)).Msg("a silent rank holds up the job")
+	e.tellParent(m)
+}

@@ -1,0 +1,64 @@
+package collective
+
+import (
+	"reflect"
+	"strconv"
+	"unsafe"
+
+	"github.com/muster/muster/messages"
+)
+
+var reduceNames = map[messages.ReduceOp]string{messages.Sum: "sum", messages.Min: "min", messages.Max: "max"}
+
+// element is how to fold one type of number.
+type element struct {
+	size int
+	fold func(op messages.ReduceOp, into, from []byte)
+}
+
+var elements = map[reflect.Kind]element{
+	reflect.Int8: {1, fold[int8]}, reflect.Int16: {2, fold[int16]},
+	reflect.Int32: {4, fold[int32]}, reflect.Int64: {8, fold[int64]},
+	reflect.Uint8: {1, fold[uint8]}, reflect.Uint16: {2, fold[uint16]},
+	reflect.Uint32: {4, fold[uint32]}, reflect.Uint64: {8, fold[uint64]},
+	reflect.Float32: {4, fold[float32]}, reflect.Float64: {8, fold[float64]},
+}
+
+// sized replaces the kinds whose size depends on the host.
+func sized(kind reflect.Kind) reflect.Kind {
+	switch {
+	case kind == reflect.Int && strconv.IntSize == 64:
+		return reflect.Int64
+	case kind == reflect.Int:
+		return reflect.Int32
+	case kind == reflect.Uint && strconv.IntSize == 64:
+		return reflect.Uint64
+	case kind == reflect.Uint:
+		return reflect.Uint32
+	}
+	return kind
+}
+
+func fold[T messages.Number](op messages.ReduceOp, into, from []byte) {
+	dst := numbers[T](into)
+	src := numbers[T](from)[:len(dst)]
+	switch op {
+	case messages.Sum:
+		for i := range dst {
+			dst[i] += src[i]
+		}
+	case messages.Min:
+		for i := range dst {
+			dst[i] = min(dst[i], src[i])
+		}
+	case messages.Max:
+		for i := range dst {
+			dst[i] = max(dst[i], src[i])
+		}
+	}
+}
+
+// numbers relies on Go aligning an allocation whose length is a multiple of 8 to 8.
+func numbers[T messages.Number](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(T(0))))
+}

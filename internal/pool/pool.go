@@ -1,0 +1,54 @@
+// Package pool recycles payload buffers, so that a steady stream of messages
+// into the caller's own memory allocates nothing that grows with them.
+package pool
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+)
+
+// Outside these sizes the allocator does as well or better.
+const (
+	smallest = 256
+	largest  = 64 << 20
+)
+
+// There are eight classes to each doubling, so at most an eighth is wasted.
+var classes [8 * 27]sync.Pool
+
+func class(n int) (index, size int) {
+	shift := bits.Len(uint(n-1)) - 4
+	steps := (n-1)>>shift + 1
+	return 8*shift + steps - 9, steps << shift
+}
+
+// Size returns the memory behind a buffer of n bytes.
+func Size(n int) int {
+	if n <= smallest || n > largest {
+		return n
+	}
+	_, size := class(n)
+	return size
+}
+
+// Get returns n bytes of arbitrary content.
+func Get(n int) []byte {
+	if n <= smallest || n > largest {
+		return make([]byte, n)
+	}
+	index, size := class(n)
+	if first, ok := classes[index].Get().(*byte); ok {
+		return unsafe.Slice(first, size)[:n]
+	}
+	return make([]byte, n, size)
+}
+
+// Put takes back a buffer from Get that nothing refers to any more.
+func Put(buf []byte) {
+	if n := cap(buf); n > smallest && n <= largest {
+		if index, size := class(n); size == n {
+			classes[index].Put(unsafe.SliceData(buf))
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package roster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+)
+
+// asker is a rank that has lost touch with another, and wants a second opinion.
+type asker struct {
+	addr    Addr
+	rank    int
+	about   int
+	trouble string
+}
+
+// Down notes that an endpoint or, if at.Port is not 0, one of its ports is out of
+// reach. Silence describes one that may still exist, and is otherwise empty.
+func (r *Roster) Down(at Addr, silence string, now time.Time) {
+	affected := func(c *claim) bool {
+		return c.addr.Endpoint == at.Endpoint && (at.Port == 0 || c.addr.Port == at.Port)
+	}
+	claimed := r.byEndpoint[at.Endpoint]
+	if at.Port == 0 {
+		delete(r.byEndpoint, at.Endpoint)
+	}
+	for _, rank := range claimed.Ranks() {
+		s := &r.seats[rank]
+		s.rivals = slices.DeleteFunc(s.rivals, affected)
+		if !s.connected || !affected(s.holder) {
+			continue
+		}
+		if s.live() && silence != "" {
+			s.silence = silence
+			r.silent = append(r.silent, rank)
+		}
+		s.connected = false
+		if s.state == waiting {
+			r.setState(s, vacant)
+		}
+		r.testify(s, wire.Testimony_UNREACHABLE)
+		r.reportSilent()
+		r.admitRivals(s, now)
+	}
+}
+
+func (r *Roster) admitRivals(s *seat, now time.Time) {
+	rivals := s.rivals
+	s.rivals = nil
+	for _, rival := range rivals {
+		r.checkIn(rival, now)
+	}
+}
+
+// reportSilent names the silent ranks once the job can no longer do without them.
+func (r *Roster) reportSilent() {
+	r.silent = slices.DeleteFunc(r.silent, func(rank int) bool {
+		s := &r.seats[rank]
+		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0
+		if s.silence != "" && needed {
+			r.effects.Unresponsive(messages.Unresponsive{Member: s.holder.member()})
+		}
+		return s.silence == "" || needed
+	})
+}
+
+func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
+	if s.state == running {
+		r.setState(s, closed)
+		if r.counts[waiting] > 0 {
+			r.refuseWaiting(fault.NoNextEpoch(s.holder.member()), veteran)
+		}
+	}
+	if bye.GetFinal() {
+		s.left = true
+		if rank := s.holder.rank; ranges.FromWire(bye.GetGone(), len(r.seats)).Has(rank) {
+			r.gone = r.gone.Union(ranges.Of(rank))
+		}
+		r.testify(s, r.finding(s))
+	}
+	r.admitRivals(s, now)
+}
+
+// ask answers at once if it can, and otherwise pings the rank in question.
+func (r *Roster) ask(a asker) {
+	if a.about >= len(r.seats) {
+		return
+	}
+	s := &r.seats[a.about]
+	s.askers = append(s.askers, a)
+	if finding := r.finding(s); finding != wire.Testimony_ALIVE {
+		r.testify(s, finding)
+	} else if len(s.askers) == 1 {
+		r.send(s.holder, &wire.Frame{Forming: r.forming, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
+	}
+}
+
+// finding returns ALIVE for a rank that seems to be.
+func (r *Roster) finding(s *seat) wire.Testimony_Finding {
+	switch {
+	case s.holder == nil || s.holder.forming != r.forming:
+		return wire.Testimony_UNKNOWN
+	case r.gone.Has(s.holder.rank):
+		return wire.Testimony_CLOSED
+	case s.left: // it has seen a poison, which should reach the asker first
+		return wire.Testimony_UNKNOWN
+	case !s.connected:
+		return wire.Testimony_UNREACHABLE
+	}
+	return wire.Testimony_ALIVE
+}
+
+func (r *Roster) alive(s *seat, now time.Time) {
+	// The asker may be deaf, and about to blame the wrong rank.
+	for _, a := range s.askers {
+		if from := &r.seats[a.rank]; s.state == running && from.state == running {
+			r.poisonEpoch(a.rank, fault.BrokenLink(from.holder.member(), s.holder.member(), a.trouble))
+		}
+	}
+	r.testify(s, wire.Testimony_ALIVE)
+	r.refuseRivals(s, now)
+}
+
+func (r *Roster) testify(s *seat, finding wire.Testimony_Finding) {
+	for _, a := range s.askers {
+		testimony := &wire.Testimony{Rank: uint32(a.about), Finding: finding, Gone: r.gone}
+		r.effects.Send(a.addr, &wire.Frame{Forming: r.forming, Body: &wire.Frame_Testimony{Testimony: testimony}}, nil)
+	}
+	s.askers = nil
+}

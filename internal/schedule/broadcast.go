@@ -1,0 +1,60 @@
+package schedule
+
+import "slices"
+
+// Large data moves through a tree in segments, so that all of its levels work at
+// once.
+const (
+	segmentSize = 512 << 10
+	maxSegments = 64
+)
+
+func segmentsOf(length int) int { return min(max(length/segmentSize, 1), maxSegments) }
+
+// Broadcast sends the root's buffer along the edges of the tree, upward as well
+// as down.
+func Broadcast(l *Layout, rank, root, length int) []Step {
+	radix := wide
+	if length >= large {
+		radix = narrow
+	}
+	n := l.tree(rank, radix)
+	from, to := n.parent, slices.Concat(n.parent, n.downward())
+	if rank == root {
+		from = nil
+	}
+	for _, child := range n.children {
+		if p := l.Position(root); child.lo <= p && p < child.hi {
+			from = []int{child.rank}
+		}
+	}
+	to = slices.DeleteFunc(to, func(peer int) bool { return slices.Contains(from, peer) })
+	var s steps
+	s.spread(from, to, length, segmentsOf(length))
+	return s
+}
+
+// spread passes the buffer on in segments, sending each while the next arrives.
+func (s *steps) spread(from, to []int, length, segments int) {
+	s.relay(from, to, length, segments, false)
+}
+
+func (s *steps) relay(from, to []int, length, segments int, combine bool) {
+	const align = 8 // no segment may split an element
+	bound := func(i int) int {
+		if i == segments {
+			return length
+		}
+		return length / segments / align * align * i
+	}
+	for i := range segments + 1 {
+		var step Step
+		if i > 0 {
+			step.Send = toEach(to, bound(i-1), bound(i), false)
+		}
+		if i < segments {
+			step.Recv = toEach(from, bound(i), bound(i+1), combine)
+		}
+		s.add(step)
+	}
+}

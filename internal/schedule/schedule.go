@@ -1,0 +1,49 @@
+// Package schedule turns a rank, a host layout and a length into the steps of a
+// collective. With N ranks and B bytes in the result:
+//
+//	schedule            depth           the busiest rank sends
+//	Combine             2 log16 N       15 B log16 N
+//	Broadcast           2 log16 N       15 B log16 N
+//	Broadcast, large    2 log2 N + 64   B log2 N
+//	AllGather           2 log16 N       15 B log16 N
+//	AllGather, large    log2 N          B, and B log2 of the ranks on its host
+//	AllReduce, large    2 log2 N        2 B, and as above
+//
+// Small collectives all use the edges of one wide tree, whatever their root. They
+// need the fewest messages and links that way, and two neighbours that disagree
+// on a collective either exchange data or wait for each other.
+package schedule
+
+// Step is a set of transfers that run at once. The next step begins when all are
+// done. Transfers between two ranks pair up in the order listed.
+type Step struct{ Send, Recv []Transfer }
+
+// Transfer moves the bytes from Lo up to Hi of the collective's buffer.
+type Transfer struct {
+	Peer   int
+	Lo, Hi int
+	// Combine folds received bytes into the buffer instead of replacing it, in
+	// the order listed, once the whole step has arrived.
+	Combine bool
+}
+
+// large is the length from which bandwidth matters more than the number of
+// messages.
+const large = 128 << 10
+
+// steps drops those in which a rank has nothing to do.
+type steps []Step
+
+func (s *steps) add(step Step) {
+	if len(step.Send)+len(step.Recv) > 0 {
+		*s = append(*s, step)
+	}
+}
+
+func toEach(peers []int, lo, hi int, combine bool) []Transfer {
+	transfers := make([]Transfer, len(peers))
+	for i, peer := range peers {
+		transfers[i] = Transfer{peer, lo, hi, combine}
+	}
+	return transfers
+}

@@ -1,0 +1,95 @@
+// Package table holds where the ranks of one epoch are.
+package table
+
+import (
+	"errors"
+	"net"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+)
+
+// Table never changes, so all ranks in a process share one.
+type Table struct {
+	Epoch   uint64
+	Encoded []byte
+	Members []messages.Member
+	Layout  *schedule.Layout
+
+	wire  *wire.Table
+	hosts []int // by place
+}
+
+// Encode returns the table of ranks whose check-ins came from those ports.
+func Encode(checkIns []*wire.CheckIn, ports []uint32) []byte {
+	t := &wire.Table{Port: ports}
+	type key struct {
+		endpoint uint64
+		host     string
+	}
+	index := map[key]uint32{}
+	for _, in := range checkIns {
+		k := key{in.GetPlace().GetEndpoint(), in.GetPlace().GetHost()}
+		i, seen := index[k]
+		if !seen {
+			i = uint32(len(t.Places))
+			index[k] = i
+			t.Places = append(t.Places, in.GetPlace())
+		}
+		t.Place, t.Since = append(t.Place, i), append(t.Since, in.GetSince())
+	}
+	encoded, _ := proto.Marshal(t) // its text came out of a protobuf, so is valid
+	return encoded
+}
+
+// Decode reads the table of a job of size ranks whose root is at rootAddr.
+func Decode(encoded []byte, epoch uint64, size int, rootAddr string) (*Table, error) {
+	w := &wire.Table{}
+	if err := proto.Unmarshal(encoded, w); err != nil {
+		return nil, err
+	}
+	if len(w.Place) != size || len(w.Port) != size || len(w.Since) != size {
+		return nil, errors.New("the table has the wrong size")
+	}
+	t := &Table{Epoch: epoch, Encoded: encoded, Members: make([]messages.Member, size), wire: w}
+	places := make([]messages.Member, len(w.Places))
+	hostIndex := map[string]int{}
+	rootHost, _, _ := net.SplitHostPort(rootAddr)
+	for i, p := range w.Places {
+		places[i] = MemberAt(p)
+		if p.GetBesideRoot() {
+			_, port, _ := net.SplitHostPort(places[i].Addr)
+			places[i].Addr = net.JoinHostPort(rootHost, port)
+		}
+		if _, seen := hostIndex[p.GetHost()]; !seen {
+			hostIndex[p.GetHost()] = len(hostIndex)
+		}
+		t.hosts = append(t.hosts, hostIndex[p.GetHost()])
+	}
+	for rank, place := range w.Place {
+		if int(place) >= len(places) {
+			return nil, errors.New("the table names a place that it does not have")
+		}
+		t.Members[rank] = places[place]
+		t.Members[rank].Rank, t.Members[rank].Since = rank, w.Since[rank]
+	}
+	t.Layout = schedule.NewLayout(size, t.Host)
+	return t, nil
+}
+
+// MemberAt returns the fields of a Member that its place decides.
+func MemberAt(p *wire.Place) messages.Member {
+	return messages.Member{Host: fault.Text(p.GetHost()), PID: int(p.GetPid()), Addr: fault.Text(p.GetAddr())}
+}
+
+// Host returns a number that is equal for ranks on one host.
+func (t *Table) Host(rank int) int { return t.hosts[t.wire.Place[rank]] }
+
+// Where returns a rank's endpoint, and its port there.
+func (t *Table) Where(rank int) (*wire.Place, uint32) {
+	return t.wire.Places[t.wire.Place[rank]], t.wire.Port[rank]
+}

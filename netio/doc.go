@@ -1,0 +1,7 @@
+// Package netio connects muster's actors. An [Endpoint] has one listening port
+// and at most one authenticated [Link] to each other endpoint, opened on first
+// use and kept. Actors attach a [Port] to it and get frames as events. The
+// package knows nothing of groups.
+//
+// Most programs need only [Settings], and [Endpoint] if ranks share one.
+package netio
