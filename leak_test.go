@@ -122,7 +122,7 @@ func init() {
 }
 
 func TestWorksWith128Descriptors(t *testing.T) {
-	ranks := rootless(t, 4, hosted).spawnAll("churn with few descriptors")
+	ranks := rootless(t, 4, hosted, tcpOnly).spawnAll("churn with few descriptors")
 	tell("128", ranks...)
 	for _, p := range ranks {
 		p.Wait()
