@@ -47,7 +47,7 @@ bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h
 	$(ISOLATED) bin/compare $(ARGS)
 
 bench-scale: ## Run up to 65,536 ranks; ARGS=-h lists the flags
-	go build -o bin/ ./bench/scale
+	go build -o bin/ ./cmd/muster ./bench/scale
 	$(ISOLATED) bin/scale $(ARGS)
 
 bin/mpi-driver: bench/drivers/mpi.cc bench/drivers/method.h
@@ -79,7 +79,7 @@ tidy: ## Tidy every go.mod; ARGS=-diff only checks
 	set -e; for m in $(MODULES); do go -C $$m mod tidy $(ARGS); done
 
 dist: ## Build static archives for Linux and macOS
-	dist/build.sh
+	tools/dist.sh
 
 clean: ## Remove what the other targets built
-	rm -rf bin
+	rm -rf bin dist

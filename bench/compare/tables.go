@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/muster/muster/bench/internal/markdown"
+	"github.com/muster/muster/internal/bench"
+)
+
+var titles = map[string]string{
+	"muster":     "muster, Unix sockets",
+	"muster-tcp": "muster, TCP, 8 a host",
+	"mpi-tcp":    "Open MPI, TCP",
+	"mpi-shm":    "Open MPI, shared memory",
+	"gloo":       "Gloo",
+}
+
+func (r *results) print(p plan) {
+	fmt.Printf("%d cores, %s, %d rounds. Ratios are muster's time over the peer's: the median of the rounds, then their range.\n",
+		runtime.NumCPU(), runtime.Version(), p.rounds)
+	if slices.Contains(p.parts, "collectives") {
+		r.printCollectives(p)
+	}
+	if slices.Contains(p.parts, "launch") {
+		markdown.Table("Launch, form, exit", "N", "muster run", "mpirun", "Gloo", "over mpirun", "target")
+		for _, n := range p.sizes {
+			markdown.Row(slices.Concat([]string{strconv.Itoa(n)},
+				r.times(n, launch, "muster", "mpi-tcp", "gloo"), r.against("muster", cell{"mpi-tcp", n, launch}))...)
+		}
+	}
+	if slices.Contains(p.parts, "roundtrip") {
+		markdown.Table("Round trip", "size", titles["muster"], "muster, TCP", "net.Conn", titles["mpi-tcp"], titles["gloo"], "TCP over net.Conn", "target")
+		for _, c := range roundTrips {
+			markdown.Row(slices.Concat([]string{c.Size()},
+				r.times(2, c, "muster", "muster-tcp", "net.Conn", "mpi-tcp", "gloo"), r.against("muster-tcp", cell{"net.Conn", 2, c}))...)
+		}
+	}
+	if len(r.resources) > 0 {
+		r.printResources()
+	}
+}
+
+func (r *results) printCollectives(p plan) {
+	peers := []string{"muster", "mpi-tcp", "gloo", "mpi-shm", "muster-tcp"}
+	rows := func(cells func(n int, c bench.Case) []string) {
+		for _, c := range p.cases {
+			for _, n := range p.sizes {
+				markdown.Row(append([]string{c.String(), strconv.Itoa(n)}, cells(n, c)...)...)
+			}
+		}
+	}
+	columns := []string{"operation", "N"}
+	for _, peer := range peers {
+		columns = append(columns, titles[peer])
+	}
+	markdown.Table("Collectives: times", columns...)
+	rows(func(n int, c bench.Case) []string { return r.times(n, c, peers...) })
+
+	markdown.Table("Collectives: ratios", "operation", "N", "over Open MPI, TCP", "target", "over Gloo", "target",
+		"over Open MPI, shared memory", "with TCP and 8 a host, over Open MPI, TCP")
+	rows(func(n int, c bench.Case) []string {
+		return slices.Concat(
+			r.against("muster", cell{"mpi-tcp", n, c}), r.against("muster", cell{"gloo", n, c}),
+			r.against("muster", cell{"mpi-shm", n, c})[:1], r.against("muster-tcp", cell{"mpi-tcp", n, c})[:1])
+	})
+}
+
+func (r *results) printResources() {
+	markdown.Table("The most that one rank's process holds", "N", "peak RSS", "target", "descriptors", "target")
+	for _, n := range slices.Sorted(maps.Keys(r.resources)) {
+		most := r.resources[n]
+		row := []string{strconv.Itoa(n), humanize.IBytes(uint64(most.PeakRSS)), "", fmt.Sprint(most.Descriptors), ""}
+		if n == resourceRanks {
+			row[2] = markdown.Target(humanize.IBytes(maxRSS), most.PeakRSS <= maxRSS)
+			row[4] = markdown.Target(strconv.Itoa(maxDescriptors), most.Descriptors <= maxDescriptors)
+		}
+		markdown.Row(row...)
+	}
+}
+
+// median returns a cell's microseconds over the rounds, or 0 if it has none.
+func (r *results) median(c cell) float64 {
+	if len(r.micros[c]) == 0 {
+		return 0
+	}
+	return bench.Median(slices.Collect(maps.Values(r.micros[c])))
+}
+
+func (r *results) times(ranks int, c bench.Case, peers ...string) (cells []string) {
+	for _, peer := range peers {
+		text := ""
+		if micros := r.median(cell{peer, ranks, c}); micros > 0 {
+			text = markdown.Duration(time.Duration(micros * float64(time.Microsecond)))
+		}
+		cells = append(cells, text)
+	}
+	return cells
+}
+
+// against returns two cells: the ratio, taken round by round, and its target.
+func (r *results) against(ours string, peer cell) []string {
+	var ratios []float64
+	for round, mine := range r.micros[cell{ours, peer.ranks, peer.Case}] {
+		if theirs, ok := r.micros[peer][round]; ok {
+			ratios = append(ratios, mine/theirs)
+		}
+	}
+	cells := make([]string, 2)
+	if ratios == nil {
+		return cells
+	}
+	ratio := bench.Median(ratios)
+	cells[0] = fmt.Sprintf("%.2f (%.2f–%.2f)", ratio, slices.Min(ratios), slices.Max(ratios))
+	if limit := target(peer); limit > 0 {
+		cells[1] = markdown.Target(markdown.Number(limit), ratio <= limit)
+	}
+	return cells
+}

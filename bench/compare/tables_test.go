@@ -1,0 +1,33 @@
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/internal/bench"
+)
+
+func TestRatiosPairTheSameRound(t *testing.T) {
+	barrier := bench.Case{Op: "barrier"}
+	r := results{micros: map[cell]map[int]float64{
+		{"muster", 32, barrier}:  {0: 10, 1: 90, 2: 60},
+		{"mpi-tcp", 32, barrier}: {0: 20, 1: 100, 2: 100},
+		{"gloo", 32, barrier}:    {1: 100}, // its other rounds failed
+	}}
+	for peer, want := range map[string][]string{
+		"mpi-tcp": {"0.60 (0.50–0.90)", "≤ 0.8, met"},
+		"gloo":    {"0.90 (0.90–0.90)", "≤ 0.5, **missed**"},
+		"mpi-shm": {"", ""},
+	} {
+		if got := r.against("muster", cell{peer, 32, barrier}); !slices.Equal(got, want) {
+			t.Errorf("against %s: got %q, want %q", peer, got, want)
+		}
+	}
+}
+
+func TestTheDefaultCasesAreThoseWithTargets(t *testing.T) {
+	cases, err := bench.ParseCases(bench.Collectives + "," + bench.RoundTrips)
+	if want := slices.Concat(smallCases, largeCases, roundTrips); err != nil || !slices.Equal(cases, want) {
+		t.Errorf("got %v, %v; want %v", cases, err, want)
+	}
+}

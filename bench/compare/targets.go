@@ -1,0 +1,48 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/bench"
+)
+
+var (
+	smallCases = []bench.Case{
+		{Op: "barrier"}, {Op: "allgather", Bytes: 64}, {Op: "broadcast", Bytes: 1 << 10}, {Op: "allreduce", Bytes: 8}, {Op: "split"},
+	}
+	largeCases = []bench.Case{
+		{Op: "allgather", Bytes: 64 << 10}, {Op: "broadcast", Bytes: 4 << 20}, {Op: "allreduce", Bytes: 4 << 20},
+	}
+	roundTrips = []bench.Case{{Op: "roundtrip", Bytes: 8}, {Op: "roundtrip", Bytes: 1 << 20}}
+)
+
+// targets are the most that muster's time may be, over a peer's, by size.
+var targets = []struct {
+	peer   string
+	cases  []bench.Case
+	limits map[int]float64
+}{
+	{"mpi-tcp", smallCases, map[int]float64{8: 1.25, 32: 0.8, 128: 0.4}},
+	{"mpi-tcp", largeCases, map[int]float64{8: 1, 32: 1, 128: 1}},
+	{"gloo", slices.Concat(smallCases, largeCases), map[int]float64{8: 1, 32: 0.5, 128: 0.5}},
+	{"mpi-tcp", []bench.Case{launch}, map[int]float64{8: 0.5, 32: 0.5, 128: 0.2}},
+	{"net.Conn", roundTrips[:1], map[int]float64{2: 1.6}},
+	{"net.Conn", roundTrips[1:], map[int]float64{2: 1.2}},
+}
+
+// What one rank's process may hold, in a job of resourceRanks.
+const (
+	resourceRanks  = 128
+	maxRSS         = 20 << 20
+	maxDescriptors = 64
+)
+
+// target returns the limit against that peer's cell, or 0 if there is none.
+func target(against cell) float64 {
+	for _, t := range targets {
+		if t.peer == against.peer && slices.Contains(t.cases, against.Case) {
+			return t.limits[against.ranks]
+		}
+	}
+	return 0
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/internal/environ"
+	"github.com/muster/muster/internal/jobs"
+)
+
+// maxTokenFile is more than any token, so a wrong file is an error in ParseID.
+const maxTokenFile = 8 << 10
+
+// findJobs returns the job that a flag or the environment names, or else the
+// user's local ones. Only local jobs have more than an ID.
+func findJobs(tokenFile string, launcher int) ([]jobs.Job, error) {
+	if tokenFile != "" {
+		id, err := readToken(tokenFile)
+		return []jobs.Job{{ID: id}}, err
+	}
+	if launcher == 0 {
+		if id, err := environ.Env(os.Getenv).ID(); !errors.Is(err, environ.ErrNoJob) {
+			return []jobs.Job{{ID: id}}, err
+		}
+	}
+	local, err := jobs.List()
+	if err != nil {
+		return nil, err
+	}
+	var found []jobs.Job
+	for _, job := range local {
+		// Several launchers of one job may be on this machine.
+		listed := slices.ContainsFunc(found, func(other jobs.Job) bool { return other.ID == job.ID })
+		if !listed && (launcher == 0 || launcher == job.PID) {
+			found = append(found, job)
+		}
+	}
+	switch {
+	case found != nil:
+		return found, nil
+	case launcher != 0:
+		return nil, fmt.Errorf("process %d is not a `muster run` of yours", launcher)
+	}
+	return nil, errors.New("no job of yours is running here; for another, use --token-file, or set MUSTER_ID, or MUSTER_ADDR and MUSTER_SECRET")
+}
+
+func readToken(path string) (muster.ID, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		// Without the path, which may be a token given by mistake.
+		return muster.ID{}, fmt.Errorf("--token-file: %w", errors.Unwrap(err))
+	}
+	defer file.Close() //nolint:errcheck // only read
+	token, err := io.ReadAll(io.LimitReader(file, maxTokenFile))
+	if err != nil {
+		return muster.ID{}, fmt.Errorf("--token-file: %w", err)
+	}
+	return muster.ParseID(string(token))
+}
+
+func completeJobs(*cobra.Command, []string, string) (choices []cobra.Completion, _ cobra.ShellCompDirective) {
+	local, _ := jobs.List() // a shell has no place for the error
+	for _, job := range local {
+		choices = append(choices, cobra.CompletionWithDesc(fmt.Sprint(job.PID), job.Command))
+	}
+	return choices, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/internal/environ"
+	"github.com/muster/muster/netio"
+)
+
+func newRootCommand() *cobra.Command {
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "root",
+		Short: "Run a root by itself and print its token",
+		Long: `Run a root by itself, until it is interrupted, and print its token.
+
+Give the token to each rank as MUSTER_ID. Whoever reads it can join the job.
+A root that finds a token in MUSTER_ID takes the place of that job's root.`,
+		Example: "  (umask 077; muster root --listen 127.0.0.1:0 > job.token) &",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serveRoot(cmd, listen) },
+	}
+	cmd.Flags().StringVar(&listen, "listen", "", "listen at `ADDR`, a host or host:port (default: an interface by NCCL's rules, and a free port)")
+	return cmd
+}
+
+func serveRoot(cmd *cobra.Command, listen string) error {
+	env := environ.Env(os.Getenv)
+	s, err := env.Settings()
+	if err != nil {
+		return err
+	}
+	cfg := muster.RootConfig{
+		Listen: listen,
+		Logger: s.Logger(cmd.ErrOrStderr()),
+		Net:    muster.NetSettings{Interfaces: s.Interfaces, Family: netio.Family(s.Family), Advertise: s.Advertise, Ports: s.Ports, TCPOnly: s.TCPOnly},
+	}
+	if os.Getenv("MUSTER_ID") != "" {
+		if cfg.ID, err = env.ID(); err != nil {
+			return err
+		}
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	root, err := muster.NewRoot(cfg)
+	if err != nil {
+		return err
+	}
+	if _, err = fmt.Fprintln(cmd.OutOrStdout(), root.ID().Token()); err == nil {
+		<-ctx.Done()
+	}
+	return cmp.Or(err, root.Close())
+}
