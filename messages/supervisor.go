@@ -54,6 +54,8 @@ type Verdict struct {
 	// Culprit is the first failure of the last incident, which need not be the
 	// first exit. It is nil unless a member's failure ended the gang.
 	Culprit *MemberExited
+	// Reason says why the culprit was not restarted.
+	Reason string
 	// Consequences are the other failures of that incident, in order of exit.
 	Consequences []MemberExited
 }

@@ -103,7 +103,7 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	case stranded:
 		s.gaveUp = "the group cannot form again without " + ranges.Of(s.done...).Named() + ", which finished"
 	case !follows && !s.budget.Charge(now):
-		s.gaveUp = fmt.Sprintf("no restart is left of %d", s.cfg.MaxRestarts)
+		s.gaveUp = fmt.Sprintf("the restart limit of %d is reached", s.cfg.MaxRestarts)
 	case s.cfg.Policy == RestartFailed:
 		s.replace(ctx, exit, follows)
 		return

@@ -146,7 +146,7 @@ func (s *supervisor) verdict() messages.Verdict {
 		v.Err = fault.In("supervise", 0, s.cancelled)
 	case s.gaveUp != "":
 		culprit, consequences := s.incident.Judge()
-		v.Culprit, v.Consequences = &culprit, consequences
+		v.Culprit, v.Consequences, v.Reason = &culprit, consequences, s.gaveUp
 		v.Err = fault.In("supervise", 0, fault.New(culprit.Err, []int{culprit.Rank},
 			"rank %d failed: %s; giving up: %s", culprit.Rank, fault.Text(culprit.Err.Error()), s.gaveUp))
 	}

@@ -20,6 +20,9 @@ import (
 // or on a dead file server.
 const KillWait = 5 * time.Second
 
+// ErrStuck is the exit of a process that outlasted KillWait.
+var ErrStuck = fmt.Errorf("was still running or writing its output %v after SIGKILL", KillWait)
+
 // Process is a command and, on Unix, its process group. No method blocks.
 type Process struct {
 	exit func(error)
@@ -32,8 +35,8 @@ type Process struct {
 }
 
 // Start runs cmd in the background. It calls started if the command starts, and
-// in any case exit, once: with nil, a *messages.ExitError or an error that
-// matches messages.ErrCannotStart.
+// in any case exit, once: with nil, a *messages.ExitError, ErrStuck or an error
+// that matches messages.ErrCannotStart.
 func Start(cmd *exec.Cmd, started func(pid int), exit func(error)) *Process {
 	p := &Process{exit: exit}
 	go func() {
@@ -126,9 +129,7 @@ func (p *Process) Kill() {
 		return
 	}
 	p.terminate(syscall.SIGKILL)
-	p.giveUp = time.AfterFunc(KillWait, func() {
-		p.end(fmt.Errorf("still running or writing its output %v after SIGKILL", KillWait))
-	})
+	p.giveUp = time.AfterFunc(KillWait, func() { p.end(ErrStuck) })
 }
 
 func (p *Process) terminate(sig os.Signal) {

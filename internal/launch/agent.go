@@ -1,0 +1,112 @@
+package launch
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/internal/process"
+)
+
+// agent carries out the coordinator's orders on one node.
+type agent struct {
+	*launcher
+	instance string
+	changed  bell
+	job      job
+	lives    map[int]*agentLife // each rank's last
+
+	mu    sync.Mutex
+	state report
+}
+
+type agentLife struct {
+	order
+	process *process.Process
+}
+
+func newAgent(l *launcher) *agent {
+	return &agent{launcher: l, instance: rand.Text(), changed: newBell(), lives: map[int]*agentLife{}}
+}
+
+func (a *agent) hello() hello {
+	return hello{Instance: a.instance, Rules: rules{a.policy(), a.MaxRestarts}, Ranks: a.Ranks, Job: a.job, Report: a.report()}
+}
+
+func (a *agent) report() report {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return report{slices.Clone(a.state.Lives), a.state.Interrupt}
+}
+
+func (a *agent) record(life lifeReport) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	others := slices.DeleteFunc(a.state.Lives, func(r lifeReport) bool { return r.Rank == life.Rank })
+	a.state.Lives = append(others, life)
+	if life.Exited {
+		a.changed.ring()
+	}
+}
+
+// interrupted asks the coordinator to cancel the job.
+func (a *agent) interrupted(i interrupt) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.state.Interrupt = &i
+	a.changed.ring()
+}
+
+func (a *agent) sendReports(ctx context.Context, g *muster.Group) {
+	a.changed.each(ctx, func() error { return send(ctx, g, 0, tagReport, a.report()) })
+}
+
+// obey carries out orders until the job or the epoch ends.
+func (a *agent) obey(ctx context.Context, g *muster.Group) (outcome, error) {
+	for {
+		o, _, err := receive[orders](ctx, g, 0, tagOrders)
+		if err != nil {
+			return outcome{}, err
+		}
+		a.console.say(o.Notes...)
+		if o.Outcome != nil {
+			return *o.Outcome, nil
+		}
+		if err := a.carryOut(o); err != nil {
+			return outcome{}, err
+		}
+	}
+}
+
+func (a *agent) carryOut(o orders) error {
+	id, err := a.jobID(o.Job.RootPort)
+	if err != nil {
+		return err
+	}
+	a.job = o.Job
+	size := a.job.size()
+	first, _ := a.job.span(a.NodeRank)
+	a.list(id, size)
+	for _, want := range o.Lives {
+		life := a.lives[want.Rank]
+		if life == nil || life.Attempt < want.Attempt {
+			life = &agentLife{}
+			a.lives[want.Rank] = life
+			a.record(lifeReport{Rank: want.Rank, Attempt: want.Attempt})
+			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt}
+			life.process = a.host.start(seat, want.Rank-first, want.MasterPort, func(err error) {
+				a.record(exitReport(want, a.NodeRank, err))
+			})
+		}
+		if want.Kill {
+			life.process.Kill()
+		} else if want.Stop && !life.Stop {
+			life.process.Stop()
+		}
+		life.order = want
+	}
+	return nil
+}

@@ -1,0 +1,234 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/messages"
+)
+
+// maxNotes bounds the lines that are kept for a node that is away.
+const maxNotes = 256
+
+// coordinator is the supervisor's Member in a job across hosts. It turns starts
+// and stops into orders, and reports into exits.
+type coordinator struct {
+	changed bell
+	cancel  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	job     job
+	nodes   []nodeState
+	lives   []*remoteLife // by rank; nil where none runs
+	port    masterPort
+	outcome *outcome
+	// inherited holds, by rank, what became of the processes that an earlier
+	// coordinator started. The supervisor's first start adopts them.
+	inherited map[int]lifeReport
+}
+
+type nodeState struct {
+	instance   string
+	first, end int // its ranks
+	stale      bool
+	notes      []string
+}
+
+type remoteLife struct {
+	order
+	coordinator *coordinator
+	node        int
+	sent        bool // the node may have started it
+	exit        func(error)
+}
+
+// coordinate starts the job's supervisor, or takes the place of one that died.
+func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	c := &coordinator{changed: newBell(), cancel: cancel, job: known, lives: make([]*remoteLife, known.size()), inherited: map[int]lifeReport{}}
+	for node, h := range hellos {
+		first, end := known.span(node)
+		c.nodes = append(c.nodes, nodeState{instance: h.Instance, first: first, end: end})
+		for rank := first; rank < end && known.RootPort != 0; rank++ {
+			c.inherited[rank] = lifeReport{Rank: rank, Attempt: -1, Exited: true, Other: lostWith(node)}
+		}
+		for _, life := range h.Report.Lives {
+			c.inherited[life.Rank] = life
+		}
+	}
+	cfg := l.gang(known.size(), c)
+	cfg.Restarts = known.Restarts
+	id, err := l.placeRoot(&c.job)
+	if err != nil {
+		c.end(failure("the job's root: %s", plain(err)))
+		return c
+	}
+	cfg.Root = l.rootConfig(id)
+	go func() {
+		c.end(judge(supervisor.Run(ctx, l.system, cfg, func(event any) {
+			if restart, ok := event.(messages.Restarted); ok {
+				c.note(restart.Attempt, restartLine(restart, l.MaxRestarts))
+			}
+		})))
+	}()
+	return c
+}
+
+func lostWith(node int) *remoteError {
+	return &remoteError{Text: fmt.Sprintf("died with the launcher of node %d", node), Code: codeFailed}
+}
+
+// Start implements supervisor.Member.
+func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(error)) supervisor.Handle {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	life := &remoteLife{order: order{Rank: seat.Rank, Attempt: seat.Attempt}, coordinator: c, exit: exit}
+	for seat.Rank >= c.nodes[life.node].end {
+		life.node++
+	}
+	c.lives[seat.Rank] = life
+	c.job.Restarts = max(c.job.Restarts, seat.Attempt)
+	if last, adopt := c.inherited[seat.Rank]; adopt {
+		delete(c.inherited, seat.Rank)
+		life.Attempt, life.sent = last.Attempt, true
+		c.update(last)
+		return life
+	}
+	var err error
+	if life.MasterPort, err = c.port.of(seat.Attempt); err != nil {
+		c.exited(life, err)
+	}
+	c.touch(life.node)
+	return life
+}
+
+func (l *remoteLife) Stop() { l.set(&l.order.Stop) }
+func (l *remoteLife) Kill() { l.set(&l.order.Kill) }
+
+func (l *remoteLife) set(flag *bool) {
+	l.coordinator.mu.Lock()
+	defer l.coordinator.mu.Unlock()
+	*flag = true
+	l.coordinator.touch(l.node)
+}
+
+func (c *coordinator) touch(node int) {
+	c.nodes[node].stale = true
+	c.changed.ring()
+}
+
+func (c *coordinator) exited(life *remoteLife, err error) {
+	c.lives[life.Rank] = nil
+	life.exit(err)
+}
+
+func (c *coordinator) update(r lifeReport) {
+	if _, waiting := c.inherited[r.Rank]; waiting {
+		c.inherited[r.Rank] = r
+	} else if life := c.lives[r.Rank]; life != nil && r.Exited && r.Attempt == life.Attempt {
+		c.exited(life, r.err())
+	}
+}
+
+func (c *coordinator) take(node int, r report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, life := range r.Lives {
+		if life.Rank >= c.nodes[node].first && life.Rank < c.nodes[node].end {
+			c.update(life)
+		}
+	}
+	if r.Interrupt != nil {
+		c.cancel(*r.Interrupt)
+	}
+}
+
+// welcome begins an epoch. The ranks of launchers that have been replaced fail
+// first, because what the others will report follows from that.
+func (c *coordinator) welcome(hellos []hello) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for node, h := range hellos {
+		n := &c.nodes[node]
+		for _, life := range c.lives[n.first:n.end] {
+			if life != nil && life.sent && h.Instance != n.instance {
+				c.exited(life, lostWith(node))
+			}
+		}
+		n.instance = h.Instance
+		c.touch(node)
+	}
+}
+
+func (c *coordinator) note(restarts int, line string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.job.Restarts = max(c.job.Restarts, restarts)
+	for node := range c.nodes {
+		if n := &c.nodes[node]; len(n.notes) < maxNotes {
+			n.notes = append(n.notes, line)
+		}
+		c.touch(node)
+	}
+}
+
+func (c *coordinator) end(o outcome) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outcome = &o
+	c.port.release()
+	for node := range c.nodes {
+		c.touch(node)
+	}
+}
+
+// orders returns what a node should be told, if that has changed.
+func (c *coordinator) orders(node int) (o orders, changed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := &c.nodes[node]
+	if !n.stale {
+		return orders{}, false
+	}
+	o = orders{Job: c.job, Notes: n.notes, Outcome: c.outcome}
+	n.stale, n.notes = false, nil
+	for _, life := range c.lives[n.first:n.end] {
+		if life != nil {
+			life.sent = true
+			o.Lives = append(o.Lives, life.order)
+		}
+	}
+	return o, true
+}
+
+func (c *coordinator) sendOrders(ctx context.Context, g *muster.Group) {
+	c.changed.each(ctx, func() error {
+		for node := range g.Size() {
+			if o, changed := c.orders(node); changed {
+				if err := send(ctx, g, node, tagOrders, o); err != nil && !errors.Is(err, muster.ErrPeerClosed) {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (c *coordinator) takeReports(ctx context.Context, g *muster.Group) {
+	for {
+		r, node, err := receive[report](ctx, g, muster.AnyRank, tagReport)
+		if err != nil {
+			if _, fromGroup := errors.AsType[*muster.Error](err); !fromGroup {
+				g.Abort(fmt.Errorf("the report of node %d: %w", node, err))
+			}
+			return
+		}
+		c.take(node, r)
+	}
+}

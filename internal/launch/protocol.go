@@ -1,0 +1,190 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/messages"
+)
+
+// The launchers of a job form a group, in which each node is a rank. Every node
+// has an agent that runs its processes. Node 0 also has the coordinator, which
+// runs the job's one supervisor and its root.
+//
+// Each epoch begins with an all-gather of hellos. Then the coordinator sends
+// orders and the agents send reports. Both state all that the sender wants or
+// knows rather than what has changed, so a message that is lost with its epoch
+// needs no retry, and a new coordinator learns the job from the hellos.
+const (
+	tagOrders = iota
+	tagReport
+)
+
+type hello struct {
+	Instance string // differs each time that a launcher is started
+	Rules    rules
+	Ranks    int
+	Job      job // zero until the first orders
+	Report   report
+}
+
+// rules must be the same on every node.
+type rules struct {
+	Policy      supervisor.Policy
+	MaxRestarts int
+}
+
+// job is what outlives the coordinator.
+type job struct {
+	RootPort int
+	Restarts int
+	Ranks    []int // by node
+}
+
+// span returns the ranks of a node, from first up to but excluding end.
+func (j job) span(node int) (first, end int) {
+	for _, n := range j.Ranks[:node] {
+		first += n
+	}
+	return first, first + j.Ranks[node]
+}
+
+func (j job) size() int {
+	_, end := j.span(len(j.Ranks) - 1)
+	return end
+}
+
+type orders struct {
+	Job     job
+	Lives   []order
+	Notes   []string // to print; unlike the rest, each is sent once
+	Outcome *outcome
+}
+
+type order struct {
+	Rank, Attempt int
+	MasterPort    int
+	Stop, Kill    bool
+}
+
+type report struct {
+	Lives     []lifeReport // each rank's last, those that have ended in order of exit
+	Interrupt *interrupt
+}
+
+type lifeReport struct {
+	Rank, Attempt int
+	Exited        bool
+	Exit          *messages.ExitError
+	Other         *remoteError
+}
+
+func (r lifeReport) err() error {
+	switch {
+	case r.Exit != nil:
+		return r.Exit
+	case r.Other != nil:
+		return r.Other
+	}
+	return nil
+}
+
+// remoteError is a failure on another node that is not a process's exit.
+type remoteError struct {
+	Text        string
+	Code        int
+	CannotStart bool
+}
+
+func (e *remoteError) Error() string { return e.Text }
+
+func (e *remoteError) Is(target error) bool {
+	return e.CannotStart && target == messages.ErrCannotStart
+}
+
+func exitReport(o order, node int, err error) lifeReport {
+	r := lifeReport{Rank: o.Rank, Attempt: o.Attempt, Exited: true}
+	var isExit bool
+	if r.Exit, isExit = errors.AsType[*messages.ExitError](err); err != nil && !isExit {
+		r.Other = &remoteError{fmt.Sprintf("on node %d %v", node, err), exitCode(err), errors.Is(err, messages.ErrCannotStart)}
+	}
+	return r
+}
+
+func send[T orders | report](ctx context.Context, g *muster.Group, to, tag int, message T) error {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return g.Send(ctx, to, tag, data)
+}
+
+func receive[T orders | report](ctx context.Context, g *muster.Group, from, tag int) (message T, node int, err error) {
+	m, err := g.Recv(ctx, from, tag)
+	if err == nil {
+		err = json.Unmarshal(m.Data, &message)
+	}
+	return message, m.From, err
+}
+
+func greet(ctx context.Context, g *muster.Group, mine hello) ([]hello, error) {
+	data, err := json.Marshal(mine)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := g.AllGather(ctx, data)
+	hellos := make([]hello, len(parts))
+	for node, part := range parts {
+		err = errors.Join(err, json.Unmarshal(part, &hellos[node]))
+	}
+	return hellos, err
+}
+
+// agree returns the job that the hellos describe, or how they contradict each other.
+func agree(hellos []hello) (job, error) {
+	var known job
+	for _, h := range hellos {
+		if h.Job.Ranks != nil && h.Job.Restarts >= known.Restarts {
+			known = h.Job
+		}
+	}
+	ranks := make([]int, len(hellos))
+	for node, h := range hellos {
+		ranks[node] = h.Ranks
+		if h.Rules != hellos[0].Rules {
+			return job{}, fmt.Errorf("nodes 0 and %d differ in --restart or --max-restarts", node)
+		}
+		if node < len(known.Ranks) && h.Ranks != known.Ranks[node] {
+			return job{}, fmt.Errorf("node %d had %d ranks and has returned with -n %d", node, known.Ranks[node], h.Ranks)
+		}
+	}
+	known.Ranks = ranks
+	return known, nil
+}
+
+// A bell wakes the goroutine that sends a state, however often that has changed.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// each calls do now and after each ring, until it fails or ctx ends.
+func (b bell) each(ctx context.Context, do func() error) {
+	for do() == nil {
+		select {
+		case <-b:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
+)
+
+// Exit codes that are not a rank's own. The last two are a shell's.
+const (
+	codeFailed        = 1
+	codeNotExecutable = 126
+	codeNotFound      = 127
+)
+
+// outcome is how a job ended, as every launcher prints it and exits.
+type outcome struct {
+	Code  int
+	Lines []string
+}
+
+func failure(format string, args ...any) outcome {
+	return outcome{codeFailed, []string{fmt.Sprintf(format, args...)}}
+}
+
+func cancelled(cause error) outcome {
+	if i, ok := errors.AsType[interrupt](cause); ok {
+		return outcome{128 + int(i.Signal), []string{"the job was " + i.Error()}}
+	}
+	return failure("%s", plain(cause))
+}
+
+func judge(v messages.Verdict) outcome {
+	switch {
+	case v.Err == nil && v.Restarts == 0:
+		return outcome{}
+	case v.Err == nil:
+		return outcome{Lines: []string{"the job finished" + afterRestarts(v.Restarts)}}
+	case v.Culprit == nil:
+		return cancelled(v.Err)
+	}
+	lines := []string{
+		"the job failed" + afterRestarts(v.Restarts) + "; " + v.Reason,
+		"first failure: " + describe(*v.Culprit),
+	}
+	if exit, ok := errors.AsType[*messages.ExitError](v.Culprit.Err); ok {
+		for _, line := range exit.Stderr {
+			lines = append(lines, "  | "+line)
+		}
+	}
+	return outcome{exitCode(v.Culprit.Err), append(lines, consequences(v.Consequences)...)}
+}
+
+func afterRestarts(n int) string {
+	switch n {
+	case 0:
+		return ""
+	case 1:
+		return " after 1 restart"
+	}
+	return fmt.Sprintf(" after %d restarts", n)
+}
+
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[*messages.ExitError](err); ok {
+		return exit.Code
+	}
+	if remote, ok := errors.AsType[*remoteError](err); ok {
+		return remote.Code
+	}
+	switch {
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return codeNotFound
+	case errors.Is(err, messages.ErrCannotStart):
+		return codeNotExecutable
+	}
+	return codeFailed
+}
+
+func restartLine(r messages.Restarted, limit int) string {
+	line := fmt.Sprintf("%s; restart %d of %d: %s", describe(r.Cause), r.Attempt, limit, ranges.Of(r.Ranks...).Named())
+	if r.Delay > 0 {
+		line += fmt.Sprintf(" in %v", r.Delay)
+	}
+	return line
+}
+
+// describe returns text such as "rank 5 (node-b pid 4121) exited with code 3".
+func describe(m messages.MemberExited) string {
+	text := fmt.Sprintf("rank %d", m.Rank)
+	if exit, ok := errors.AsType[*messages.ExitError](m.Err); ok {
+		text += fmt.Sprintf(" (%s pid %d)", exit.Host, exit.PID)
+	}
+	text += " " + fate(m)
+	if m.Note != "" {
+		text += " (" + m.Note + ")"
+	}
+	return text
+}
+
+func fate(m messages.MemberExited) string {
+	text := m.Err.Error()
+	if exit, ok := errors.AsType[*messages.ExitError](m.Err); ok && exit.Signal != 0 {
+		text = fmt.Sprintf("died of signal %d (%v)", exit.Signal, exit.Signal)
+	} else if ok {
+		text = fmt.Sprintf("exited with code %d", exit.Code)
+	}
+	if m.Stopped && !errors.Is(m.Err, messages.ErrCannotStart) {
+		text += " when told to stop"
+	}
+	return text
+}
+
+// consequences folds ranks that ended alike into one line.
+func consequences(exits []messages.MemberExited) []string {
+	var fates []string
+	ranks := map[string][]int{}
+	for _, exit := range exits {
+		if errors.Is(exit.Err, messages.ErrCannotStart) {
+			continue // the culprit has said it
+		}
+		f := fate(exit)
+		if ranks[f] == nil {
+			fates = append(fates, f)
+		}
+		ranks[f] = append(ranks[f], exit.Rank)
+	}
+	var lines []string
+	for _, f := range fates {
+		lines = append(lines, "consequence: "+ranges.Of(ranks[f]...).Named()+" "+f)
+	}
+	return lines
+}
