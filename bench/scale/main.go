@@ -19,7 +19,7 @@ import (
 
 type options struct {
 	own, shared, waiting, busy int
-	messages                   int
+	messages, computed         int
 	idleTime, busyTime         time.Duration
 }
 
@@ -29,6 +29,7 @@ var parts = map[string]func(options, context.Context) error{
 	"unmatched": options.unmatchedMessages,
 	"idle":      options.idleRanks,
 	"busy":      options.busyRanks,
+	"computed":  options.computedCosts,
 }
 
 func main() {
@@ -44,7 +45,7 @@ func main() {
 
 func measure() error {
 	var o options
-	chosen := flag.String("parts", "own,shared,unmatched,idle,busy", "what to measure")
+	chosen := flag.String("parts", "own,shared,unmatched,idle,busy,computed", "what to measure")
 	flag.IntVar(&o.own, "own", 4096, "ranks with an endpoint each, 256 to a process")
 	flag.IntVar(&o.shared, "shared", 65536, "ranks that share endpoints, 1024 to a process")
 	flag.IntVar(&o.messages, "unmatched", 1_000_000, "unmatched messages")
@@ -52,8 +53,9 @@ func measure() error {
 	flag.DurationVar(&o.idleTime, "idle-time", 10*time.Second, "how long they wait")
 	flag.IntVar(&o.busy, "busy", 128, "processes that compute without pause")
 	flag.DurationVar(&o.busyTime, "busy-time", time.Minute, "how long they compute")
+	flag.IntVar(&o.computed, "computed", 100_000, "ranks in the job that is only computed")
 	flag.Parse()
-	if flag.NArg() > 0 || min(o.own, o.shared) < 20 || min(o.messages, o.waiting, o.busy) < 1 || min(o.idleTime, o.busyTime) <= 0 {
+	if flag.NArg() > 0 || min(o.own, o.shared) < 20 || min(o.messages, o.computed, o.waiting, o.busy) < 1 || min(o.idleTime, o.busyTime) <= 0 {
 		return errors.New("want only flags, all positive, with -own and -shared at least 20")
 	}
 	names := strings.Split(*chosen, ",")

@@ -53,7 +53,7 @@ func growth(ctx context.Context, heading string, full layout) error {
 	if err != nil {
 		return err
 	}
-	markdown.Table(heading, "", humanize.Comma(int64(tenth.Size))+" ranks", humanize.Comma(int64(full.Size))+" ranks", "target")
+	markdown.Table(heading, "", count(tenth.Size)+" ranks", count(full.Size)+" ranks", "target")
 	times := func(name string, small, large, limit time.Duration) {
 		markdown.Row(name, markdown.Duration(small), markdown.Duration(large), markdown.Target(markdown.Duration(limit), large <= limit))
 	}

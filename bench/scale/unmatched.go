@@ -7,8 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/muster/muster"
 	"github.com/muster/muster/bench/internal/markdown"
 	"github.com/muster/muster/internal/bench"
@@ -43,7 +41,7 @@ func (o options) unmatchedMessages(ctx context.Context) (err error) {
 	}
 	draining := time.Since(start) / time.Duration(o.messages)
 
-	markdown.Table("Matching", "", "none unmatched", humanize.Comma(int64(o.messages))+" unmatched", "ratio")
+	markdown.Table("Matching", "", "none unmatched", count(o.messages)+" unmatched", "ratio")
 	for i, name := range []string{"send to self and receive by rank and tag", "the same from any rank"} {
 		markdown.Row(name, markdown.Duration(before[i]), markdown.Duration(after[i]), fmt.Sprintf("%.2f", after[i].Seconds()/before[i].Seconds()))
 	}

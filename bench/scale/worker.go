@@ -129,7 +129,7 @@ func (w *worker) spin(ctx context.Context, length string) error {
 	end := time.Now().Add(d)
 	for range runtime.GOMAXPROCS(0) {
 		spinners.Go(func() {
-			for time.Now().Before(end) { //nolint:revive // the loop is the load
+			for time.Now().Before(end) {
 			}
 		})
 	}
