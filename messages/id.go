@@ -43,6 +43,9 @@ func NewID(addr, secret string) (ID, error) {
 	if secret != "" {
 		id.secret = unique.Make(secret)
 	}
+	if len(id.Token()) > maxTokenLen {
+		return ID{}, fmt.Errorf("muster: the secret is too long: its token would be over %d bytes", maxTokenLen)
+	}
 	return id, nil
 }
 

@@ -22,8 +22,8 @@ const (
 	// maxUnexpected bounds the memory of the streams on one link that nobody has
 	// offered a buffer for. It fits the table of the largest job.
 	maxUnexpected = 256 << 20
-	// MaxPushed is the longest stream that is sure to be delivered without Expect.
-	MaxPushed = 4 << 20
+	// maxPushed is the longest stream that is sure to be delivered without Expect.
+	maxPushed = 4 << 20
 	// The system's sockets need little buffer: payloads bypass it.
 	rawBuffer     = 8 << 10
 	genericBuffer = 64 << 10
@@ -105,7 +105,7 @@ func (in *inbox) begin(f *Frame, chunk int) (*arrival, error) {
 	stream, length := f.Header.GetStream(), f.Header.GetLength()
 	a := in.streams[stream]
 	isFirst := f.Header.GetTo() != 0
-	if a == nil && isFirst && length <= uint64(max(maxUnexpected-in.unexpected, MaxPushed)) {
+	if a == nil && isFirst && length <= uint64(max(maxUnexpected-in.unexpected, maxPushed)) {
 		a = in.add(stream, int(length))
 		a.buf, a.own = pool.Get(a.size), true
 		in.unexpected += a.size

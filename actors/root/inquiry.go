@@ -97,7 +97,7 @@ func (r *root) onInquiryDue(id uint64) {
 }
 
 func (r *root) answerStatus(q *inquiry) {
-	status, err := proto.Marshal(r.roster.Status(q.answers))
+	status, err := proto.Marshal(r.roster.Status(q.answers, time.Now()))
 	if err != nil {
 		r.answer(q, err.Error(), nil)
 		return

@@ -1,8 +1,8 @@
 // Package root provides the root actor, where the ranks of a job check in.
 //
 // The actor sends its parent messages.Listening once, and then messages.Formed,
-// messages.Aborted and messages.Unresponsive as they happen. It accepts
-// messages.Identify and messages.EndJob. Poison stops it in good order. After a
+// messages.Aborted, messages.Closed and messages.Unresponsive as they happen. It
+// accepts messages.Identify and messages.EndJob. Poison stops it in good order. After a
 // restart it has the same ID, and picks its group up again.
 package root
 
@@ -225,6 +225,8 @@ func (e effects) Aborted(m messages.Aborted) {
 	e.cfg.Logger.Info().Uint64("epoch", m.Epoch).Err(m.Err).Msg("the epoch is poisoned")
 	e.tellParent(m)
 }
+
+func (e effects) Closed(m messages.Closed) { e.tellParent(m) }
 
 func (e effects) Unresponsive(m messages.Unresponsive) {
 	e.cfg.Logger.Warn().Str("member", fault.Who(m.Member)).Msg("a silent rank holds up the job")

@@ -129,15 +129,13 @@ func (m *mailbox) drain(limit int) {
 
 func (m *mailbox) invoke(message any, system bool) {
 	defer func() {
-		if reason := recover(); reason != nil {
+		switch reason := recover().(type) {
+		case nil:
+		case Seen:
+			m.invoker.EscalateFailure(reason.Reason, message)
+		default: // as from middleware, before the actor saw the message
+			m.undeliverable(message)
 			m.invoker.EscalateFailure(reason, message)
-			if !system {
-				// The panic may have come from middleware, before the actor saw
-				// the message. If it did see it, it says so by its reason.
-				if _, seen := reason.(Seen); !seen {
-					m.undeliverable(message)
-				}
-			}
 		}
 	}()
 	if !system {
@@ -165,10 +163,7 @@ func (m *mailbox) invoke(message any, system bool) {
 }
 
 // Seen is the panic of an actor that has dealt with the message in hand.
-type Seen struct{ error }
-
-// Handled wraps the reason of a panic for raising again as Seen.
-func Handled(reason error) Seen { return Seen{reason} }
+type Seen struct{ Reason any }
 
 func (m *mailbox) undeliverable(message any) {
 	if m.bounce != nil {

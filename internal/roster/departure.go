@@ -71,6 +71,7 @@ func (r *Roster) reportSilent() {
 func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 	if s.state == running {
 		r.setState(s, closed)
+		r.effects.Closed(messages.Closed{Rank: s.holder.rank, Epoch: s.holder.GetEpoch()})
 		if r.counts[waiting] > 0 {
 			r.refuseWaiting(fault.NoNextEpoch(s.holder.member()), veteran)
 		}

@@ -111,7 +111,7 @@ func (r *Roster) Reach(rank int) (Addr, error) {
 }
 
 // Status describes the job. Asked holds nil for the ranks that did not answer.
-func (r *Roster) Status(asked map[int]*wire.Activity) *wire.Status {
+func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Status {
 	status := &wire.Status{Epoch: r.epoch, Cause: r.poison.GetText(), Seats: make([]*wire.Status_Seat, len(r.seats))}
 	state := messages.JobRunning
 	switch {
@@ -128,6 +128,9 @@ func (r *Roster) Status(asked map[int]*wire.Activity) *wire.Status {
 	for rank := range r.seats {
 		s := &r.seats[rank]
 		activity, wasAsked := asked[rank]
+		if s.state == waiting {
+			activity = &wire.Activity{Waits: []*wire.Activity_Wait{{Op: "join", AgeNs: int64(now.Sub(s.holder.at))}}}
+		}
 		out := &wire.Status_Seat{Activity: activity, State: string(s.rankState(activity, wasAsked))}
 		if s.holder != nil {
 			out.Host, out.Pid = s.holder.GetPlace().GetHost(), s.holder.GetPlace().GetPid()

@@ -33,6 +33,7 @@ type Effects interface {
 	Formed(messages.Formed)
 	Aborted(messages.Aborted)
 	Unresponsive(messages.Unresponsive)
+	Closed(messages.Closed)
 }
 
 type seatState int
@@ -51,6 +52,7 @@ type claim struct {
 	addr    Addr
 	rank    int
 	forming uint64 // the one that it runs in, if any
+	at      time.Time
 }
 
 func (c *claim) member() messages.Member {
@@ -101,7 +103,7 @@ func New(effects Effects) *Roster {
 func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 	rank := int(f.GetRank())
 	if in := f.GetCheckIn(); in != nil {
-		r.checkIn(&claim{in, from, rank, f.GetForming()}, now)
+		r.checkIn(&claim{in, from, rank, f.GetForming(), now}, now)
 		return
 	}
 	if rank >= len(r.seats) {

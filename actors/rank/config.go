@@ -1,0 +1,67 @@
+package rank
+
+import (
+	"cmp"
+	"os"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
+)
+
+// Config describes one rank. The zero value of every field after Size is a
+// sound default. Fields mean what they do in muster.Config.
+type Config struct {
+	ID         messages.ID
+	Rank, Size int
+
+	Handlers       map[string]messages.Handler
+	SplitShare     bool
+	Host           string
+	FailureTimeout time.Duration
+	// JoinTimeout bounds the first joining. It is 10 minutes if zero.
+	JoinTimeout  time.Duration
+	MaxMessage   int
+	MaxUnmatched int
+	Logger       zerolog.Logger
+	Net          netio.Settings
+	Endpoint     *netio.Endpoint
+}
+
+func (c *Config) check() *messages.Error {
+	switch {
+	case c.Size < 1 || c.Size > limits.Size:
+		return fault.Invalid("size %d is out of range: want 1 to %d", c.Size, limits.Size)
+	case c.Rank < 0 || c.Rank >= c.Size:
+		return fault.Invalid("rank %d is out of range for size %d", c.Rank, c.Size)
+	case c.ID == messages.ID{}:
+		return fault.Invalid("the ID is empty: take it from NewRoot, ParseID or FromEnv")
+	case c.JoinTimeout < 0 || c.MaxMessage < 0 || c.MaxUnmatched < 0:
+		return fault.Invalid("JoinTimeout, MaxMessage and MaxUnmatched must not be negative")
+	case len(c.Host) > limits.Name:
+		return fault.Invalid("the host name is longer than %d bytes", limits.Name)
+	case c.Endpoint != nil && c.Endpoint.ID() != c.ID:
+		return fault.Invalid("the shared endpoint belongs to another job, %v", c.Endpoint.ID())
+	}
+	for method, handler := range c.Handlers {
+		if handler == nil {
+			return fault.Invalid("the handler for %q is nil", method)
+		}
+	}
+	return nil
+}
+
+func (c *Config) fillDefaults() {
+	if c.Host == "" {
+		c.Host, _ = os.Hostname() // without a name, all ranks count as one host
+	}
+	c.Host = fault.Text(c.Host)
+	c.FailureTimeout = cmp.Or(c.FailureTimeout, limits.FailureTimeout)
+	c.JoinTimeout = cmp.Or(c.JoinTimeout, limits.JoinTimeout)
+	c.MaxMessage = cmp.Or(c.MaxMessage, limits.Message)
+	c.MaxUnmatched = cmp.Or(c.MaxUnmatched, limits.Unmatched)
+}

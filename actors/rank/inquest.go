@@ -1,0 +1,233 @@
+package rank
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages/wire"
+	"github.com/muster/muster/netio"
+)
+
+const (
+	maxWitnesses = 3
+	// Witnesses get less time after a silence, which has taken long already.
+	inquestTime        = time.Second
+	silenceInquestTime = 500 * time.Millisecond
+)
+
+// inquest finds out why the link to a peer failed: it has closed, it is lost, or
+// only the link is. The root and a few peers are asked to ping it, as in SWIM.
+type inquest struct {
+	peer     *peer
+	first    *netio.Down
+	deadline time.Time
+	// refused: nobody listens at its address any more.
+	refused bool
+
+	awaitsRoot                 bool
+	witnesses                  int
+	rootAgrees, witnessesAgree bool // that it is unreachable
+}
+
+// asker is a peer for whom this rank is a witness.
+type asker struct {
+	peer    *peer
+	trouble string
+}
+
+func (e *epoch) onDown(down *netio.Down) {
+	var affected []*peer
+	for _, p := range e.peers {
+		if _, port := e.table.Where(p.rank); p.link == down.Link && (down.Remote == 0 || down.Remote == port) {
+			p.link = nil
+			affected = append(affected, p)
+		}
+	}
+	for _, p := range affected {
+		if e.rank.epoch == e {
+			e.onTrouble(p, down)
+		}
+	}
+}
+
+func (e *epoch) onTrouble(p *peer, down *netio.Down) {
+	e.testify(p, wire.Testimony_UNREACHABLE)
+	if e.left.Has(p.rank) {
+		return
+	}
+	p.suspect = true
+	atStake := false
+	for _, g := range e.groups {
+		atStake = atStake || g.poison == nil && g.contacts[p.rank] != nil && !g.closed.Has(p.rank)
+	}
+	switch i := e.inquests[p.rank]; {
+	case !atStake:
+	case down.Reason == netio.Local:
+		e.blameSelf(e.rank.shortage(down.Err))
+	case e.ownUpToPause():
+	case i != nil:
+		i.refused = i.refused || down.Reason == netio.Refused
+		e.judge(i, false)
+	default:
+		e.openInquest(p, down)
+	}
+	for _, g := range e.groups {
+		if g.contacts[p.rank] != nil {
+			e.mend(g)
+			e.advanceClose(g)
+		}
+	}
+}
+
+// ownUpToPause takes the blame if this process has just stood still for so long
+// that its peers have given it up. It reports whether it did.
+func (e *epoch) ownUpToPause() bool {
+	paused := e.rank.endpoint.Paused()
+	if paused > 0 {
+		e.blameSelf(fmt.Sprintf("it was paused for %v", paused.Round(10*time.Millisecond)))
+	}
+	return paused > 0
+}
+
+func (e *epoch) openInquest(p *peer, down *netio.Down) {
+	i := &inquest{peer: p, first: down, refused: down.Reason == netio.Refused, awaitsRoot: e.rank.root.up}
+	if i.deadline = time.Now().Add(inquestTime); i.silent() {
+		i.deadline = time.Now().Add(silenceInquestTime)
+	}
+	e.inquests[p.rank] = i
+	e.rank.wakeBy(i.deadline)
+	e.rank.log.Debug().Int("peer", p.rank).Err(down.Err).Msg("lost touch")
+
+	ask := &wire.Frame_Ask{Ask: &wire.Ask{Rank: uint32(p.rank), Trouble: i.trouble()}}
+	e.toRoot(&wire.Frame{Body: ask})
+	mine, _ := e.table.Where(e.rank.cfg.Rank)
+	for _, w := range e.peers {
+		// Ranks on either endpoint would only see what this one sees.
+		independent := w.link != nil && w.link.Peer() != down.Link.Peer() && w.link.Peer() != mine.GetEndpoint()
+		if i.witnesses < maxWitnesses && independent && !w.suspect && w.fate == nil && !e.left.Has(w.rank) {
+			i.witnesses++
+			e.tell(w, 0, &wire.Frame{Body: ask})
+		}
+	}
+	if down.Reason == netio.Broken {
+		e.ping(p)
+	}
+	e.judge(i, false)
+}
+
+func (e *epoch) ping(p *peer) {
+	e.tell(p, 0, &wire.Frame{Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
+}
+
+func (i *inquest) silent() bool {
+	return i.first.Reason == netio.Silent || i.first.Reason == netio.Unreachable
+}
+
+func (i *inquest) trouble() string { return fault.Text(i.first.Err.Error()) }
+
+// judge gives a verdict if the evidence is enough, or the time is up.
+func (e *epoch) judge(i *inquest, overdue bool) {
+	p := i.peer
+	// A stranger may have closed without telling this rank. Only the root is
+	// sure to know.
+	stranger := i.refused && !p.owesBye
+	corroborated := i.rootAgrees || !i.awaitsRoot && !stranger && (i.witnessesAgree || i.witnesses == 0)
+	switch {
+	case !overdue && (!corroborated || !i.refused && !i.silent()):
+	case e.ownUpToPause():
+		e.closeInquest(p, wire.Testimony_UNKNOWN)
+	case stranger && !corroborated:
+		// Had it failed, its neighbours' poison would be here by now.
+		e.noteLeft(ranges.Of(p.rank))
+	case i.refused && i.first.Remote != 0:
+		e.declare(fault.Lost(e.table.Members[p.rank], "it stopped without closing"))
+	case i.refused:
+		e.declare(fault.Lost(e.table.Members[p.rank], "its process went away without closing"))
+	case !i.silent():
+		e.declare(fault.Lost(e.table.Members[p.rank], "its link broke, and it does not answer"))
+	case !corroborated && i.witnesses > 0:
+		e.declare(fault.Lost(e.table.Members[p.rank], "%s (as seen by rank %d, which no witness answered)", i.trouble(), e.rank.cfg.Rank))
+	default:
+		e.declare(fault.Lost(e.table.Members[p.rank], "%s", i.trouble()))
+	}
+}
+
+// closeInquest ends all questions about a peer.
+func (e *epoch) closeInquest(p *peer, finding wire.Testimony_Finding) {
+	delete(e.inquests, p.rank)
+	e.testify(p, finding)
+}
+
+func (e *epoch) rootLost() {
+	for _, i := range e.inquests {
+		i.awaitsRoot = false
+		e.judge(i, false)
+	}
+}
+
+func (e *epoch) onTestimony(t *wire.Testimony, fromRoot bool) {
+	e.noteGone(ranges.FromWire(t.GetGone(), e.size()))
+	i := e.inquests[int(t.GetRank())]
+	if i == nil {
+		return
+	}
+	unreachable := t.GetFinding() == wire.Testimony_UNREACHABLE
+	switch {
+	case t.GetFinding() == wire.Testimony_ALIVE:
+		e.declareBroken(i)
+		return
+	case fromRoot:
+		i.awaitsRoot, i.rootAgrees = false, unreachable
+	case unreachable:
+		i.witnessesAgree = true
+	}
+	e.judge(i, false)
+}
+
+func (e *epoch) declareBroken(i *inquest) {
+	e.declare(fault.BrokenLink(e.rank.me(), e.table.Members[i.peer.rank], i.trouble()))
+}
+
+func (e *epoch) onAsk(from *peer, ask *wire.Ask) {
+	rank := int(ask.GetRank())
+	if rank >= e.size() || e.isMe(rank) {
+		return
+	}
+	p := e.peer(rank)
+	p.askers = append(p.askers, asker{from, ask.GetTrouble()})
+	switch {
+	case e.left.Has(rank):
+		e.testify(p, wire.Testimony_UNKNOWN)
+	case p.fate != nil || e.inquests[rank] != nil:
+		e.testify(p, wire.Testimony_UNREACHABLE)
+	case len(p.askers) == 1:
+		e.ping(p)
+	}
+}
+
+func (e *epoch) onAlive(p *peer) {
+	if i := e.inquests[p.rank]; i != nil {
+		e.declareBroken(i)
+	}
+	askers := p.askers
+	e.testify(p, wire.Testimony_ALIVE)
+	// The asker may be deaf, and about to blame the wrong rank.
+	if world := e.groups[worldKey]; world != nil && len(askers) > 0 {
+		if a := askers[0]; !e.hasClosed(world, a.peer.rank) && !e.hasClosed(world, p.rank) {
+			e.poison(world, fault.BrokenLink(e.table.Members[a.peer.rank], e.table.Members[p.rank], a.trouble))
+		}
+	}
+}
+
+func (e *epoch) testify(p *peer, finding wire.Testimony_Finding) {
+	if e.gone.Has(p.rank) {
+		finding = wire.Testimony_CLOSED
+	}
+	for _, a := range p.askers {
+		testimony := &wire.Testimony{Rank: uint32(p.rank), Finding: finding, Gone: e.gone}
+		e.tell(a.peer, 0, &wire.Frame{Body: &wire.Frame_Testimony{Testimony: testimony}})
+	}
+	p.askers = nil
+}

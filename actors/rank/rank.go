@@ -1,0 +1,236 @@
+// Package rank provides the rank actor: one member of a job, with all of its
+// groups.
+//
+// The actor starts joining when it is spawned, and sends its parent
+// messages.Ready for each epoch and messages.Aborted for each poison of the world
+// group. It answers each request of the package messages exactly once. Until
+// Ready, only Join, Rejoin and Leave succeed.
+//
+// Poison closes all of its groups and then stops it. Stop, or a panic, is an
+// immediate loss to its peers, and after a restart it joins the next epoch as a
+// new member. If joining fails, it answers with that error until it is stopped.
+package rank
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/actors/proxy"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
+)
+
+// Props returns the props of a rank actor. A bad Config shows as a failed join.
+func Props(cfg Config) *actor.Props {
+	return actor.PropsFromProducer(func() actor.Actor { return &rank{cfg: cfg} }, mailbox.Option(bounce))
+}
+
+// rank is the state that outlasts epochs.
+type rank struct {
+	cfg  Config
+	log  zerolog.Logger
+	ctx  actor.Context
+	self mailbox.Address
+
+	incarnation      uint64
+	since, lastEpoch uint64
+	endpoint         *netio.Endpoint
+	port             *netio.Port // a new one for each epoch
+	root             rootLink
+	proxies          proxies
+
+	// A rank is joining, in an epoch, or over.
+	joining *joining
+	epoch   *epoch
+	over    *messages.Error // what requests get from now on
+	// previous lingers during a rejoin, for the peers that are still in it.
+	previous *epoch
+	// lastWord says why no further epoch can form, if that is known.
+	lastWord *messages.Error
+
+	pending map[requestKey]*request
+	inHand  *request
+	ending  ending
+
+	alarm   *time.Timer
+	alarmAt time.Time
+}
+
+type alarm struct{}
+
+func (r *rank) Receive(ctx actor.Context) {
+	defer r.failOnPanic()
+	switch m := ctx.Message().(type) {
+	case *netio.Frame:
+		r.onFrame(m)
+	case *netio.Sent:
+		if r.epoch != nil && m.Port == r.port {
+			r.epoch.onSent(m)
+		}
+	case *netio.Up:
+		r.onRootUp(m.Link)
+	case *netio.Down:
+		r.onDown(m)
+	case *netio.Exhausted:
+		r.onExhausted(m.Err)
+	case alarm:
+		r.onAlarm()
+	case tableShared:
+		r.adoptShared(uint64(m))
+	case proxy.Result:
+		r.proxies.onResult(m)
+	case messages.Cancel:
+		r.cancel(ctx.Sender(), m)
+	case mailbox.Poisoned:
+		r.leave(nil, nil)
+	case released:
+		r.onReleased(m)
+	case *actor.Terminated:
+		r.proxies.onTerminated(m.Who)
+		r.stopIfDone()
+	case *actor.Started:
+		r.start(ctx)
+	case *actor.Restarting:
+		r.crash("its actor is restarting")
+	case *actor.Stopping:
+		r.crash("its actor was stopped")
+	case *actor.Stopped:
+		r.self.Retire()
+	default:
+		r.onRequest(ctx.Sender(), m)
+	}
+}
+
+func (r *rank) start(ctx actor.Context) {
+	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
+	r.log = r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger()
+	r.pending = map[requestKey]*request{}
+	r.incarnation = rand.Uint64()
+	r.proxies.rank = r
+	if err := r.cfg.check(); err != nil {
+		r.failJoin(err)
+		return
+	}
+	r.cfg.fillDefaults()
+	if r.endpoint = r.cfg.Endpoint; r.endpoint == nil {
+		var err error
+		r.endpoint, err = netio.NewEndpoint(netio.Config{ID: r.cfg.ID, Settings: r.cfg.Net, FailureTimeout: r.cfg.FailureTimeout, Logger: r.log})
+		if err != nil {
+			r.failJoin(fault.New(err, nil, "%v", err))
+			return
+		}
+	}
+	r.proxies.main = r.proxies.spawn()
+	r.join(r.cfg.JoinTimeout)
+}
+
+// failOnPanic tells the peers and the callers before the supervisor decides.
+func (r *rank) failOnPanic() {
+	reason := recover()
+	if reason == nil {
+		return
+	}
+	r.log.Error().Bytes("stack", debug.Stack()).Msgf("the rank actor panicked: %v", reason)
+	r.crash(fmt.Sprintf("its actor panicked: %v", reason))
+	panic(mailbox.Seen{Reason: reason})
+}
+
+func (r *rank) onFrame(f *netio.Frame) {
+	switch {
+	case r.previous != nil && f.Port == r.previous.port:
+		if f.Link.Peer() != 0 {
+			r.previous.answerLate(f)
+		}
+	case f.Port != r.port:
+	case f.Link.Peer() == 0:
+		r.onRootFrame(f)
+	case r.epoch != nil:
+		r.epoch.onFrame(f)
+	case r.joining != nil:
+		r.onEarlyFrame(f)
+	}
+}
+
+func (r *rank) onDown(down *netio.Down) {
+	switch {
+	case down.Link.Peer() == 0:
+		r.onRootDown(down)
+	case r.epoch != nil:
+		r.epoch.onDown(down)
+	case r.joining != nil && len(r.joining.early) > 0:
+		r.joining.early = append(r.joining.early, down)
+	}
+}
+
+func (r *rank) onExhausted(err error) {
+	if r.epoch != nil {
+		r.epoch.blameSelf(r.shortage(err))
+	} else if r.joining != nil {
+		r.failJoin(fault.New(err, []int{r.cfg.Rank}, "rank %d cannot go on: %s", r.cfg.Rank, r.shortage(err)))
+	}
+}
+
+func (r *rank) shortage(err error) string {
+	const spare = 16 // for the root, the listeners and the runtime
+	return fmt.Sprintf("%v; a rank needs one connection for each peer that it talks to, so up to %d descriptors", err, r.cfg.Size+spare)
+}
+
+func (r *rank) me() messages.Member {
+	return messages.Member{Rank: r.cfg.Rank, Host: r.cfg.Host, PID: os.Getpid()}
+}
+
+func (r *rank) tellParent(event any) {
+	if parent := r.ctx.Parent(); parent != nil {
+		r.ctx.Request(parent, event)
+	}
+}
+
+// wakeBy makes sure of an alarm no later than t. One timer serves every deadline,
+// and a stream of calls with later ones never touches it.
+func (r *rank) wakeBy(t time.Time) {
+	if r.over != nil || !r.alarmAt.IsZero() && !t.Before(r.alarmAt) {
+		return
+	}
+	r.alarmAt = t
+	if r.alarm == nil {
+		self := r.self
+		r.alarm = time.AfterFunc(time.Until(t), func() { self.Post(alarm{}) })
+	} else {
+		r.alarm.Reset(time.Until(t))
+	}
+}
+
+// due reports whether a deadline has passed, and otherwise asks for an alarm at
+// it. The zero time is no deadline.
+func (r *rank) due(deadline, now time.Time) bool {
+	if deadline.IsZero() {
+		return false
+	}
+	if now.Before(deadline) {
+		r.wakeBy(deadline)
+		return false
+	}
+	return true
+}
+
+func (r *rank) onAlarm() {
+	r.alarmAt = time.Time{}
+	now := time.Now()
+	if r.over == nil && r.due(r.root.retryAt, now) {
+		r.dialRoot()
+	}
+	if r.joining != nil {
+		r.tendJoin(now)
+	}
+	if r.epoch != nil {
+		r.epoch.tend(now)
+	}
+}

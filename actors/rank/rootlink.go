@@ -1,0 +1,166 @@
+package rank
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+	"github.com/muster/muster/netio"
+)
+
+// A rank dials a missing root again after a tenth of the time that it has been
+// missing, so that one which is back soon is found soon.
+const (
+	firstRetry = 5 * time.Millisecond
+	lastRetry  = time.Second
+)
+
+// rootLink is a rank's one connection to the root, which it keeps dialing.
+type rootLink struct {
+	link         *netio.Link
+	up           bool
+	lastErr      error
+	missingSince time.Time
+	retryAt      time.Time
+}
+
+func (r *rank) dialRoot() {
+	link, up := r.endpoint.RootLink()
+	r.root.link, r.root.up, r.root.retryAt = link, false, time.Time{}
+	if up {
+		r.onRootUp(link)
+	}
+}
+
+func (r *rank) onRootUp(link *netio.Link) {
+	if r.over != nil || link != r.root.link || r.root.up {
+		return
+	}
+	r.root = rootLink{link: link, up: true}
+	r.checkIn()
+}
+
+func (r *rank) onRootDown(down *netio.Down) {
+	if r.over != nil || down.Link != r.root.link || down.Remote != 0 {
+		return
+	}
+	now := time.Now()
+	if r.root.up {
+		r.log.Debug().Err(down.Err).Msg("lost the root")
+	}
+	missingSince := cmp.Or(r.root.missingSince, now)
+	delay := min(max(now.Sub(missingSince)/10, firstRetry), lastRetry)
+	if r.epoch != nil {
+		delay = max(delay, lastRetry/10) // most often its job is just ending
+	}
+	r.root = rootLink{lastErr: down.Err, missingSince: missingSince, retryAt: now.Add(delay/2 + rand.N(delay))}
+	r.wakeBy(r.root.retryAt)
+	switch {
+	case r.epoch != nil:
+		r.epoch.rootLost()
+	case down.Reason == netio.Rejected:
+		r.failJoin(fault.New(messages.ErrRejected, nil, "rejected by the root at %s: %v", r.cfg.ID.Addr(), down.Err))
+	case down.Reason == netio.Local:
+		r.failJoin(fault.New(messages.ErrNoRoot, []int{r.cfg.Rank}, "rank %d cannot reach the root: %v", r.cfg.Rank, down.Err))
+	case r.joining.cause != nil:
+		r.failJoin(r.joinError())
+	}
+}
+
+// checkIn tells the root all that it needs to know, since it may be a new one.
+func (r *rank) checkIn() {
+	address, err := r.endpoint.Listen()
+	if err != nil && r.joining != nil {
+		r.failJoin(fault.New(err, []int{r.cfg.Rank}, "cannot listen: %v", err))
+		return
+	}
+	in := &wire.CheckIn{
+		Size: uint32(r.cfg.Size), Incarnation: r.incarnation, Since: r.since, Epoch: r.lastEpoch,
+		Place: &wire.Place{
+			Endpoint: address.Endpoint, Addr: fault.Text(address.HostPort), BesideRoot: address.BesideRoot,
+			Host: r.cfg.Host, Pid: int64(os.Getpid()),
+		},
+	}
+	frame := &wire.Frame{Body: &wire.Frame_CheckIn{CheckIn: in}}
+	e := r.epoch
+	if e == nil {
+		if r.previous != nil {
+			r.previous.reportPoison()
+		}
+		r.toRoot(frame, nil)
+		return
+	}
+	e.toRoot(frame)
+	e.reportPoison()
+	if e.groups[worldKey] == nil {
+		e.toRoot(&wire.Frame{Body: &wire.Frame_Bye{Bye: &wire.Bye{}}})
+	}
+}
+
+// toRoot drops the frame if there is no root.
+func (r *rank) toRoot(frame *wire.Frame, payload []byte) {
+	if r.root.up {
+		frame.To, frame.From, frame.Rank = netio.RootPort, r.port.Number(), uint32(r.cfg.Rank)
+		r.root.link.Send(netio.Urgent, frame, payload)
+	}
+}
+
+func (e *epoch) toRoot(frame *wire.Frame) {
+	frame.Forming = e.forming
+	e.rank.toRoot(frame, nil)
+}
+
+func (r *rank) onRootFrame(f *netio.Frame) {
+	e := r.epoch
+	inEpoch := e != nil && f.Header.GetForming() == e.forming
+	switch body := f.Header.GetBody().(type) {
+	case *wire.Frame_Refusal:
+		r.onRefusal(body.Refusal)
+	case *wire.Frame_Inquiry:
+		r.onInquiry(body.Inquiry)
+	case *wire.Frame_Ping:
+		if inEpoch && body.Ping.GetSuspected() {
+			e.ownUpToPause()
+		}
+		r.toRoot(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{}}}, nil)
+	case *wire.Frame_Progress:
+		if r.joining != nil {
+			r.onProgress(body.Progress)
+		}
+	default:
+		switch {
+		case r.joining != nil:
+			r.onEarlyFrame(f)
+		case !inEpoch:
+		case f.Header.GetPoison() != nil:
+			e.onPoison(worldKey, f.Header.GetPoison())
+		case f.Header.GetTestimony() != nil:
+			e.onTestimony(f.Header.GetTestimony(), true)
+		}
+	}
+}
+
+func (r *rank) onRefusal(refusal *wire.Refusal) {
+	err := fault.OfRefusal(refusal, r.cfg.Size)
+	if r.joining != nil {
+		r.noNextEpoch(err)
+		return
+	}
+	e := r.epoch
+	switch refusal.GetKind() {
+	case wire.Refusal_REJECTED: // by a root that some other job has taken over
+		r.log.Warn().Err(err).Msg("the root does not take this rank back")
+		return
+	case wire.Refusal_ABORTED:
+		r.lastWord = err
+		e.poisonAll(refusal.GetCause(), err)
+	case wire.Refusal_EVICTED:
+		r.lastWord = err
+		e.poisonAll(fault.Lost(r.me(), "another process has taken its place"), fault.Also(err, messages.ErrLost))
+	}
+	r.noNextEpoch(err)
+}

@@ -1,0 +1,165 @@
+package rank
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages/wire"
+)
+
+// This file is about collectives that cannot complete: a rank is absent, or has
+// closed.
+
+const (
+	// rollCallAfter is the wait from which a collective costs diagnostic frames.
+	rollCallAfter = time.Second
+	// rollCallBatch gathers news, so that it crosses each link only a few times.
+	rollCallBatch = 20 * time.Millisecond
+	// rollCallSettles is how long a roll call takes to cross a large group.
+	rollCallSettles = 300 * time.Millisecond
+)
+
+func (e *epoch) tendRollCalls(v *view, now time.Time) {
+	o := &v.order
+	if len(o.queue) > 0 && e.rank.due(o.queue[0].since.Add(rollCallAfter), now) {
+		r := o.queue[0]
+		o.rollCalls.Open(r.seq, v.me(), r.plan.Signature, now)
+		e.answerRollCall(v, r.seq)
+	}
+	for number, call := range o.rollCalls {
+		if !call.News || !v.group.healthy() {
+			continue
+		}
+		call.News = false
+		body := &wire.Frame_RollCall{RollCall: &wire.RollCall{
+			View: v.key, Number: number, Entered: call.Entered,
+			Signature: call.Signature.Wire(), Claimant: uint32(call.Claimant), Members: v.inGroup,
+		}}
+		for _, rank := range e.neighbours(v) {
+			if c, _ := e.reach(v.group, rank); c != nil {
+				e.tell(c.peer, v.group.key, &wire.Frame{Body: body})
+			}
+		}
+	}
+}
+
+func (e *epoch) onRollCall(g *group, heard *wire.RollCall) {
+	v := g.view(heard.GetView())
+	if v.members == nil {
+		e.populateSubset(v, heard.GetMembers())
+	}
+	number, claimant, sig := heard.GetNumber(), int(heard.GetClaimant()), collective.SignatureOf(heard.GetSignature())
+	if claimant >= len(v.members) || !e.checkSignature(v, number, claimant, sig) {
+		return
+	}
+	if call := v.order.rollCalls.Open(number, claimant, sig, time.Now()); call != nil {
+		call.Merge(ranges.FromWire(heard.GetEntered(), len(v.members)))
+		e.answerRollCall(v, number)
+	}
+}
+
+// answerRollCall adds this rank to a collective's roll call, if there is one and
+// it has entered, and has any news passed on.
+func (e *epoch) answerRollCall(v *view, number uint64) {
+	call := v.order.rollCalls[number]
+	if call == nil {
+		return
+	}
+	if number <= v.order.entered && e.checkSignature(v, number, call.Claimant, call.Signature) {
+		call.Merge(ranges.Of(v.me()))
+	}
+	if call.News {
+		e.rank.wakeBy(time.Now().Add(rollCallBatch))
+	}
+}
+
+// absent returns the world ranks not known to have entered a collective. Known is
+// false until a roll call has had time to find out.
+func (r *run) absent() (ranks ranges.Set, known bool) {
+	v := r.view
+	call := v.order.rollCalls[r.seq]
+	if call == nil || time.Since(call.Began) < rollCallSettles {
+		return nil, false
+	}
+	absent := call.Entered.Complement(len(v.members)).Ranks()
+	for i, rank := range absent {
+		absent[i] = v.world(rank)
+	}
+	return ranges.Of(slices.DeleteFunc(absent, func(rank int) bool { return r.epoch.hasClosed(v.group, rank) })...), true
+}
+
+// giveUp poisons the group of a collective whose caller will wait no longer.
+func (e *epoch) giveUp(r *run, reason error, waited time.Duration) {
+	r = r.view.order.queue[0] // any other only waits for its turn
+	absent, known := r.absent()
+	gaveUp := fmt.Sprintf("%s gave up after %v: %v", e.who(e.rank.cfg.Rank), waited, reason)
+	cause := fault.Cause(wire.Cause_ABORTED, nil, "in %s #%d, %s", r.op, r.seq, gaveUp)
+	switch {
+	case absent.Len() == 1:
+		cause = fault.Cause(wire.Cause_ABORTED, absent.Ranks(), "%s has not entered %s #%d; %s", e.who(int(absent[0])), r.op, r.seq, gaveUp)
+	case absent.Len() > 1:
+		cause = fault.Cause(wire.Cause_ABORTED, absent.Ranks(), "%s have not entered %s #%d; %s", absent.Named(), r.op, r.seq, gaveUp)
+	case known:
+		cause.Text += "; every rank had entered it"
+	}
+	g := r.view.group
+	e.poisonAs(g, cause, fault.Also(fault.OfCause(cause, e.size()), opaque{reason}))
+	e.reportIfWorld(g)
+}
+
+// needs fails a collective that needs a rank which has closed.
+func (r *run) needs(closed int) {
+	if !r.answered {
+		r.view.order.doom(&wire.Quit{View: r.view.key, Number: r.seq, Closed: uint32(closed)})
+		r.quit()
+	}
+}
+
+func (o *order) doom(quit *wire.Quit) {
+	if o.quit == nil || quit.GetNumber() < o.quit.GetNumber() {
+		o.quit = quit
+	}
+}
+
+// quit fails a doomed collective, and tells the ranks that would wait for this
+// one in vain. The group stays healthy: closing is no failure.
+func (r *run) quit() {
+	e, v := r.epoch, r.view
+	var peers []int
+	for _, step := range r.plan.Steps[max(r.next-1, 0):] {
+		for _, t := range slices.Concat(step.Send, step.Recv) {
+			peers = append(peers, v.world(t.Peer))
+		}
+	}
+	for _, rank := range ranges.Of(peers...).Ranks() {
+		e.sendQuit(v, rank)
+	}
+	e.rank.fail(r.request, e.errPeerClosed(int(v.order.quit.GetClosed())))
+	for _, p := range v.order.early[r.seq] {
+		e.discard(p)
+	}
+	delete(v.order.early, r.seq)
+}
+
+func (e *epoch) sendQuit(v *view, rank int) {
+	if c, _ := e.reach(v.group, rank); c != nil {
+		c.unflushed = true
+		e.tell(c.peer, v.group.key, &wire.Frame{Body: &wire.Frame_Quit{Quit: v.order.quit}})
+	}
+}
+
+func (e *epoch) onQuit(g *group, quit *wire.Quit) {
+	if int(quit.GetClosed()) >= e.size() {
+		return
+	}
+	v := g.view(quit.GetView())
+	o := &v.order
+	if o.doom(quit); len(o.queue) > 0 && o.queue[0].seq >= quit.GetNumber() {
+		o.queue[0].quit()
+		e.advance(v)
+	}
+}

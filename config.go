@@ -1,0 +1,82 @@
+package muster
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/actors/rank"
+	"github.com/muster/muster/netio"
+)
+
+// Config describes one rank. The zero value of every field after Size is a
+// sound default.
+type Config struct {
+	ID         ID
+	Rank, Size int
+
+	// HostRoot makes this rank run the root, at ID's address, for as long as it
+	// has a group open. A group of one may then leave ID empty.
+	HostRoot bool
+	// Handlers are the methods that this rank's proxy serves.
+	Handlers map[string]Handler
+	// SplitShare makes split groups use their parent's proxy actor.
+	SplitShare bool
+	// Host is what Local and the collectives go by. The default is the hostname.
+	Host string
+	// FailureTimeout is the silence after which a peer is lost: 10 s by
+	// default, and at least 50 ms.
+	FailureTimeout time.Duration
+	// MaxMessage bounds a message, a call and a collective's result, in bytes:
+	// 1 GiB by default.
+	MaxMessage int
+	// MaxUnmatched bounds the memory of messages that have arrived before their
+	// receive, in bytes: 64 MiB by default. Beyond it, senders wait.
+	MaxUnmatched int
+	// Logger is silent by default.
+	Logger zerolog.Logger
+	// Net says where the rank listens.
+	Net NetSettings
+	// Endpoint is shared with other ranks of the job in this process. Its
+	// network settings and FailureTimeout then apply to their links. By default
+	// the rank has its own.
+	Endpoint *Endpoint
+	// System runs the rank's actors. By default all ranks in a process share one.
+	System *actor.ActorSystem
+}
+
+func (c Config) forActor(joinTimeout time.Duration) rank.Config {
+	return rank.Config{
+		ID: c.ID, Rank: c.Rank, Size: c.Size,
+		Handlers: c.Handlers, SplitShare: c.SplitShare, Host: c.Host,
+		FailureTimeout: c.FailureTimeout, JoinTimeout: joinTimeout,
+		MaxMessage: c.MaxMessage, MaxUnmatched: c.MaxUnmatched,
+		Logger: c.Logger, Net: c.Net, Endpoint: c.Endpoint,
+	}
+}
+
+// NewEndpoint returns an endpoint for several ranks of one job to share. They
+// then use one port and one link to each other endpoint, and reach each other
+// without a socket. It reads cfg's ID, Net, FailureTimeout and Logger. Close it
+// after the last of those ranks.
+func NewEndpoint(cfg Config) (*Endpoint, error) {
+	return netio.NewEndpoint(netio.Config{ID: cfg.ID, Settings: cfg.Net, FailureTimeout: cfg.FailureTimeout, Logger: cfg.Logger})
+}
+
+// An actor system costs megabytes to make and nothing to keep: idle, it has no
+// goroutine. Its own log stays silent because ranks log for themselves.
+var sharedSystem = sync.OnceValue(func() *actor.ActorSystem {
+	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+		return slog.New(slog.DiscardHandler)
+	}))
+})
+
+func systemOrShared(system *actor.ActorSystem) *actor.ActorSystem {
+	if system == nil {
+		return sharedSystem()
+	}
+	return system
+}

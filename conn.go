@@ -1,0 +1,159 @@
+package muster
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/messages"
+)
+
+// conn turns an actor's answers into returns from blocking calls. It is a bare
+// protoactor process, not an actor, so an answer wakes its caller directly.
+type conn struct {
+	system  *actor.ActorSystem
+	self    *actor.PID
+	pid     *actor.PID
+	target  actor.Process
+	lastID  atomic.Uint64
+	ids     chan messages.Listening
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	waiters map[messages.RequestID]waiter
+}
+
+// A waiter runs on the actor's goroutine, so it must not block.
+type waiter interface{ answer(messages.Reply) }
+
+type replyChan chan messages.Reply
+
+func (c replyChan) answer(r messages.Reply) { c <- r }
+
+func connect(system *actor.ActorSystem, pid *actor.PID) *conn {
+	c := &conn{
+		system:  system,
+		pid:     pid,
+		ids:     make(chan messages.Listening, 1),
+		stopped: make(chan struct{}),
+		waiters: map[messages.RequestID]waiter{},
+	}
+	c.self, _ = system.ProcessRegistry.Add(c, "muster-caller"+system.ProcessRegistry.NextId())
+	// Holding the process keeps late calls, and their payloads, out of the
+	// dead-letter log.
+	target, found := system.ProcessRegistry.Get(pid)
+	if !found {
+		c.terminated()
+		return c
+	}
+	c.target = target
+	target.SendSystemMessage(pid, &actor.Watch{Watcher: c.self})
+	return c
+}
+
+func (c *conn) nextID() messages.RequestID { return messages.RequestID(c.lastID.Add(1)) }
+
+func (c *conn) tell(message any) {
+	select {
+	case <-c.stopped:
+	default:
+		c.target.SendUserMessage(c.pid, &actor.MessageEnvelope{Message: message, Sender: c.self})
+	}
+}
+
+// post sends a request. Its waiter is answered exactly once.
+func (c *conn) post(id messages.RequestID, request any, w waiter) {
+	c.mu.Lock()
+	open := c.waiters != nil
+	if open {
+		c.waiters[id] = w
+	}
+	c.mu.Unlock()
+	if open {
+		c.tell(request)
+	} else {
+		w.answer(stoppedReply())
+	}
+}
+
+// ask waits for the answer even after ctx ends: only then has the actor let go
+// of the caller's buffers.
+func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) messages.Reply {
+	reply := make(replyChan, 1)
+	c.post(id, request, reply)
+	select {
+	case r := <-reply:
+		return r
+	case <-ctx.Done():
+		c.tell(messages.Cancel{ID: id, Cause: contextError(ctx)})
+		return <-reply
+	}
+}
+
+func (c *conn) identify() messages.Listening {
+	c.tell(messages.Identify{})
+	select {
+	case l := <-c.ids:
+		return l
+	case <-c.stopped:
+		return messages.Listening{Err: stoppedReply().Err}
+	}
+}
+
+// SendUserMessage implements actor.Process.
+func (c *conn) SendUserMessage(_ *actor.PID, message any) {
+	switch m := actor.UnwrapEnvelopeMessage(message).(type) {
+	case messages.Reply:
+		c.mu.Lock()
+		w := c.waiters[m.ID]
+		delete(c.waiters, m.ID)
+		c.mu.Unlock()
+		if w != nil {
+			w.answer(m)
+		}
+	case messages.Listening:
+		c.ids <- m
+	}
+}
+
+// SendSystemMessage implements actor.Process.
+func (c *conn) SendSystemMessage(_ *actor.PID, message any) {
+	if _, ok := message.(*actor.Terminated); ok {
+		c.terminated()
+	}
+}
+
+// Stop implements actor.Process.
+func (c *conn) Stop(*actor.PID) {}
+
+func (c *conn) terminated() {
+	c.mu.Lock()
+	waiters := c.waiters
+	c.waiters = nil
+	c.mu.Unlock()
+	if waiters == nil {
+		return
+	}
+	c.system.ProcessRegistry.Remove(c.self)
+	close(c.stopped)
+	for _, w := range waiters {
+		w.answer(stoppedReply())
+	}
+}
+
+func stoppedReply() messages.Reply {
+	return messages.Reply{Err: fault.New(ErrClosed, nil, "the actor has stopped"), Stopping: true}
+}
+
+// contextError returns an error that matches both ctx's error and its cause.
+func contextError(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if errors.Is(cause, ctx.Err()) {
+		return cause
+	}
+	return fault.Also(fault.New(cause, nil, "%v", cause), ctx.Err()).Err
+}

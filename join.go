@@ -1,0 +1,129 @@
+package muster
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/rank"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/messages"
+)
+
+// member is one rank actor, as all of its groups see it.
+type member struct {
+	*conn
+	root *Root // hosted here, or nil
+}
+
+// Join checks in at the root and returns the world group once every rank has.
+// Ranks and root may start in any order. The context bounds the joining only;
+// without a deadline, Join gives up after 10 minutes. Its error then names the
+// missing ranks, or is [ErrNoRoot].
+func Join(ctx context.Context, cfg Config) (*Group, error) {
+	m := &member{}
+	if cfg.HostRoot {
+		root, err := hostRoot(cfg)
+		if err != nil {
+			return nil, err
+		}
+		m.root, cfg.ID = root, root.ID()
+	}
+	system := systemOrShared(cfg.System)
+	m.conn = connect(system, system.Root.SpawnPrefix(rank.Props(cfg.forActor(backstop(ctx))), "muster-rank"))
+	id := m.nextID()
+	return m.await(ctx, id, messages.Join{ID: id})
+}
+
+// Attach returns the world group of a rank actor that the caller has spawned
+// from rank.Props in this process, waiting for it to form. The group stands for
+// the actor: closing it, or failing to join, stops the actor.
+func Attach(ctx context.Context, system *actor.ActorSystem, pid *actor.PID) (*Group, error) {
+	if system == nil || pid == nil {
+		return nil, fault.In("attach", 0, fault.Invalid("the actor system or the PID is nil"))
+	}
+	if _, local := system.ProcessRegistry.GetLocal(pid.Id); !local {
+		return nil, fault.In("attach", 0, fault.New(ErrClosed, nil, "no actor %q runs in this system", pid.Id))
+	}
+	m := &member{conn: connect(system, pid)}
+	id := m.nextID()
+	return m.await(ctx, id, messages.Join{ID: id})
+}
+
+// Rejoin closes the world group and its splits, and returns the next epoch once
+// every rank is present again. Peers that are still in this epoch get
+// [ErrLost]. It fails at once if a rank has closed or the job was ended, and with
+// [ErrEvicted] if another process has taken this one's place. After an error
+// nothing is left open.
+func (g *Group) Rejoin(ctx context.Context) (*Group, error) {
+	if !g.world {
+		return nil, fault.In("rejoin", 0, fault.Invalid("only the world group can rejoin"))
+	}
+	if g.closed.Swap(true) {
+		return nil, fault.In("rejoin", 0, fault.New(ErrClosed, nil, "the group is closed"))
+	}
+	id := g.member.nextID()
+	return g.member.await(ctx, id, messages.Rejoin{ID: id, Group: g.info.ID, Timeout: backstop(ctx)})
+}
+
+func hostRoot(cfg Config) (*Root, error) {
+	rootCfg := RootConfig{ID: cfg.ID, Logger: cfg.Logger, System: cfg.System}
+	rootCfg.Net = NetSettings{Family: cfg.Net.Family, Transport: cfg.Net.Transport}
+	switch {
+	case cfg.ID == ID{} && cfg.Size == 1:
+		rootCfg.Listen, rootCfg.Net.Family = "127.0.0.1:0", 0
+	case cfg.ID == ID{}:
+		return nil, fault.In("join", 0, fault.Invalid("HostRoot needs an ID, whose address the other ranks dial"))
+	case cfg.Net.Advertise != "":
+		rootCfg.Listen = allAddresses(cfg.ID) // behind NAT, the ID's address is not this host's
+	}
+	return NewRoot(rootCfg)
+}
+
+func allAddresses(id ID) string {
+	return id.Addr()[strings.LastIndex(id.Addr(), ":"):]
+}
+
+// backstop returns the actor's own limit on joining: its default, or else just
+// enough that ctx ends first.
+func backstop(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return max(time.Until(deadline), 0) + time.Second
+	}
+	return 0
+}
+
+// await waits for an epoch, and frees everything if none comes.
+func (m *member) await(ctx context.Context, id messages.RequestID, request any) (*Group, error) {
+	reply := m.ask(ctx, id, request)
+	if reply.Err != nil {
+		_ = m.leave(nil) // no group is open, so nothing can be undelivered
+		return nil, reply.Err
+	}
+	g := m.open(reply.Group)
+	g.world = true
+	return g, nil
+}
+
+// leave closes every group, as a failure if there is a cause.
+func (m *member) leave(cause error) error {
+	id := m.nextID()
+	return m.closing(m.ask(context.Background(), id, messages.Leave{ID: id, Cause: cause}))
+}
+
+// closing completes a Close or Leave, which is no error on a stopped actor.
+func (m *member) closing(reply messages.Reply) error {
+	if reply.Stopping {
+		<-m.stopped
+		if m.root != nil {
+			m.root.stop()
+		}
+	}
+	if errors.Is(reply.Err, ErrClosed) {
+		return nil
+	}
+	return reply.Err
+}

@@ -1,0 +1,121 @@
+package muster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/diagnose"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+	"github.com/muster/muster/netio"
+)
+
+// inquiryTimeout bounds Status and Stacks, even if the root's heart still beats.
+const inquiryTimeout = 30 * time.Second
+
+// Status asks a job's root what each rank is doing, and what holds the job up. It
+// works while the group is forming and while ranks are frozen. It dials once, and
+// returns [ErrNoRoot] if the root is not there.
+func Status(ctx context.Context, id ID) (*Report, error) {
+	encoded, failure := inquire(ctx, id, &wire.Inquiry{})
+	if failure != nil {
+		return nil, fault.In("status", 0, failure)
+	}
+	status := &wire.Status{}
+	if err := proto.Unmarshal(encoded, status); err != nil {
+		return nil, fault.In("status", 0, fault.New(err, nil, "cannot read the root's answer: %v", err))
+	}
+	now := time.Now()
+	report := reportOf(status, now)
+	report.Verdict, report.Blamed = diagnose.Verdict(report, now)
+	return report, nil
+}
+
+// Stacks returns the stacks of all goroutines in a rank's process, as its proxy
+// has collected them.
+func Stacks(ctx context.Context, id ID, rank int) ([]byte, error) {
+	if rank < 0 || rank >= limits.Size {
+		return nil, fault.In("stacks", 0, fault.Invalid("rank %d is out of range", rank))
+	}
+	text, err := inquire(ctx, id, &wire.Inquiry{Stacks: true, Rank: uint32(rank)})
+	if err != nil {
+		return nil, fault.In("stacks", 0, err)
+	}
+	return text, nil
+}
+
+func inquire(ctx context.Context, id ID, inquiry *wire.Inquiry) ([]byte, *Error) {
+	if id == (ID{}) {
+		return nil, fault.Invalid("the ID is empty")
+	}
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	endpoint, err := netio.NewEndpoint(netio.Config{ID: id})
+	if err != nil {
+		return nil, fault.New(err, nil, "%v", err)
+	}
+	defer func() { _ = endpoint.Close() }()
+
+	outcome := make(chan netio.Event, 1)
+	port := endpoint.Attach(func(event netio.Event) {
+		if _, isUp := event.(*netio.Up); !isUp {
+			select {
+			case outcome <- event:
+			default:
+			}
+		}
+	})
+	link, _ := endpoint.RootLink()
+	link.Send(netio.Urgent, &wire.Frame{To: netio.RootPort, From: port.Number(), Body: &wire.Frame_Inquiry{Inquiry: inquiry}}, nil)
+
+	var event netio.Event
+	select {
+	case event = <-outcome:
+	case <-ctx.Done():
+		return nil, fault.Also(fault.New(ErrNoRoot, nil, "no answer from the root at %s: %v", id.Addr(), context.Cause(ctx)), contextError(ctx))
+	}
+	switch e := event.(type) {
+	case *netio.Frame:
+		if text := e.Header.GetFindings().GetError(); text != "" {
+			return nil, fault.Invalid("%s", fault.Text(text))
+		}
+		return e.Payload, nil
+	case *netio.Down:
+		if e.Reason == netio.Rejected {
+			return nil, fault.New(ErrRejected, nil, "rejected by the root at %s: %v", id.Addr(), e.Err)
+		}
+		err = e.Err
+	default:
+		err = fmt.Errorf("unexpected %T", e)
+	}
+	return nil, fault.New(ErrNoRoot, nil, "no root at %s: %v", id.Addr(), err)
+}
+
+func reportOf(status *wire.Status, now time.Time) *Report {
+	size := len(status.GetSeats())
+	report := &Report{
+		Size: size, Epoch: status.GetEpoch(), Ranks: make([]messages.RankStatus, size),
+		State: messages.JobState(fault.Text(status.GetState())), Cause: fault.Text(status.GetCause()),
+	}
+	for rank, seat := range status.GetSeats() {
+		r := &report.Ranks[rank]
+		*r = messages.RankStatus{
+			Rank: rank, Host: fault.Text(seat.GetHost()), PID: int(seat.GetPid()),
+			State: messages.RankState(fault.Text(seat.GetState())), Note: fault.Text(seat.GetNote()),
+			Collectives: seat.GetActivity().GetCollectives(),
+		}
+		for _, w := range seat.GetActivity().GetWaits() {
+			r.Waits = append(r.Waits, messages.Wait{
+				Op: fault.Text(w.GetOp()), Group: fault.Text(w.GetGroup()), Seq: w.GetNumber(), Tag: int(w.GetTag()),
+				For: ranges.FromWire(w.GetRanks(), size).Ranks(), Since: now.Add(-time.Duration(w.GetAgeNs())),
+			})
+		}
+	}
+	return report
+}
