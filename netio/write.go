@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/messages/wire"
 )
 
@@ -279,13 +280,12 @@ func (o *outbox) drain() {
 		defer o.mu.Unlock()
 		return o.writeSome(fd) || len(o.sent) > 0
 	}
-	var own []byte
 	for more := true; more; {
 		var err error
 		if o.raw != nil {
 			err = o.raw.Write(whenReady)
 		} else {
-			own, err = o.writeCopy(own)
+			err = o.writeCopy()
 		}
 		o.mu.Lock()
 		if err != nil {
@@ -299,12 +299,14 @@ func (o *outbox) drain() {
 
 // writeCopy serves connections that can only block, and so may not see a
 // borrowed payload.
-func (o *outbox) writeCopy(own []byte) ([]byte, error) {
+func (o *outbox) writeCopy() error {
 	o.mu.Lock()
-	own = append(append(own[:0], o.head...), o.chunk...)
+	own := pool.Get(len(o.head) + len(o.chunk))
+	defer pool.Put(own)
+	copy(own[copy(own, o.head):], o.chunk)
 	o.head, o.chunk = nil, nil
 	o.mu.Unlock()
 	_, err := o.conn.Write(own)
 	o.wrote.Store(true)
-	return own, err
+	return err
 }

@@ -79,6 +79,11 @@ func planFor(v *view, message any) (*collective.Plan, *messages.Error) {
 func (e *epoch) enter(q *request, message any) {
 	v, o := q.view, &q.view.order
 	plan, err := planFor(v, message)
+	if err != nil && errors.Is(err, messages.ErrTooLarge) {
+		// The others may not know of this rank's length, and would wait for ever.
+		e.poison(v.group, e.tooLarge(q.op, o.entered+1, err))
+		err = v.group.err
+	}
 	if err != nil {
 		e.rank.fail(q, err)
 		return
@@ -285,9 +290,13 @@ func (r *run) reject(from int, err error) {
 	e := r.epoch
 	cause := fault.Cause(wire.Cause_MISMATCH, []int{e.rank.cfg.Rank, from}, "in %s #%d, %s sent %v", r.op, r.seq, e.who(from), err)
 	if large, ok := errors.AsType[*messages.Error](err); ok {
-		cause = fault.Cause(wire.Cause_TOO_LARGE, nil, "%s #%d is too large for %s: %v", r.op, r.seq, e.who(e.rank.cfg.Rank), large.Err)
+		cause = e.tooLarge(r.op, r.seq, large)
 	}
 	e.poison(r.view.group, cause)
+}
+
+func (e *epoch) tooLarge(op string, number uint64, err *messages.Error) *wire.Cause {
+	return fault.Cause(wire.Cause_TOO_LARGE, nil, "%s #%d is too large for %s: %v", op, number, e.who(e.rank.cfg.Rank), err.Err)
 }
 
 func (r *run) complete() {

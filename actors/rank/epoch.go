@@ -193,6 +193,7 @@ func (e *epoch) route(p *peer, f *netio.Frame) {
 	case *wire.Frame_Poison:
 		if g != nil {
 			e.meet(g, p).told = true
+			defer e.advanceClose(g)
 		}
 		e.onPoison(key, body.Poison)
 	case *wire.Frame_RollCall:

@@ -76,17 +76,16 @@ func (r *rank) rejoin(q *request, timeout time.Duration) {
 		r.fail(q, fault.Invalid("only the world group can rejoin"))
 	case v.group.closing != nil:
 		r.fail(q, errClosed())
-	case r.lastWord != nil:
-		// Leaving as one that closes tells the others the same.
-		q.view = nil
-		r.wait(q, awaiting{})
-		r.failJoin(r.lastWord)
 	default:
 		q.view = nil
 		e.abandon(e.rejoinCause())
 		r.epoch, r.previous = nil, e
 		r.wait(q, awaiting{})
-		r.join(cmp.Or(timeout, limits.JoinTimeout))
+		if r.lastWord != nil {
+			r.failJoin(r.lastWord)
+		} else {
+			r.join(cmp.Or(timeout, limits.JoinTimeout))
+		}
 	}
 }
 
@@ -195,9 +194,8 @@ func (r *rank) failJoin(err *messages.Error) {
 	if r.lastEpoch > 0 {
 		op = "rejoin"
 	}
-	if e := cmp.Or(r.epoch, r.previous); e != nil && (e == r.epoch || r.finished()) {
-		e.dropGroups()
-		e.sayGoodbye()
+	if r.previous != nil && errors.Is(err, messages.ErrPeerClosed) {
+		r.previous.sayGoodbye() // its neighbours may have no root to tell them
 	}
 	r.end(err)
 	r.tellParent(messages.Aborted{Rank: r.cfg.Rank, Err: fault.In(op, 0, err)})

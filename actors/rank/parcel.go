@@ -3,6 +3,7 @@ package rank
 import (
 	"container/list"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/muster/muster/internal/match"
@@ -198,6 +199,9 @@ func (e *epoch) onRetract(key streamKey) {
 		return
 	}
 	taker := p.taker
+	if early, number := p.view.order.early, p.envelope.GetNumber(); slices.Contains(early[number], p) {
+		early[number] = slices.DeleteFunc(early[number], func(other *parcel) bool { return other == p })
+	}
 	e.discard(p)
 	if taker != nil {
 		taker.retracted(p)

@@ -57,14 +57,17 @@ func Who(m messages.Member) string {
 func Text(s string) string {
 	var out strings.Builder
 	for _, r := range s {
-		if out.Len() >= maxText {
+		piece := string(r)
+		if !unicode.IsGraphic(r) {
+			piece = strings.Trim(strconv.QuoteRune(r), "'")
+		}
+		if out.Len()+len(piece) > maxText {
+			for out.Len() < maxText { // so that the next hop cuts at the same place
+				out.WriteByte('.')
+			}
 			return out.String() + "…"
 		}
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
+		out.WriteString(piece)
 	}
 	return out.String()
 }

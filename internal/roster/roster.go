@@ -19,7 +19,7 @@ import (
 
 // smallTable is the longest table that the root sends to every rank. A longer
 // one goes to a few, and ranks pass it on.
-const smallTable = 16 << 10
+const smallTable = 8 << 10
 
 // Addr is a port on an endpoint that is connected to the root.
 type Addr struct {
