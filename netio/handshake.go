@@ -101,7 +101,10 @@ func (h *handshake) asListener(mine *wire.Hello) (*wire.Hello, func(wire.Proof_V
 		return nil, nil, err
 	}
 	// Even a dialer that will be refused learns whom it has reached.
-	if err := errors.Join(h.write(mine), checkVersion(theirs)); err != nil {
+	if err := h.write(mine); err != nil {
+		return nil, nil, errAbandoned
+	}
+	if err := checkVersion(theirs); err != nil {
 		return nil, nil, err
 	}
 	if !meantFor(theirs, mine) || theirs.GetFrom() == 0 || theirs.GetFrom() == mine.GetFrom() {
