@@ -1,6 +1,8 @@
 package rank
 
 import (
+	"strconv"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/actors/proxy"
@@ -14,14 +16,26 @@ type proxies struct {
 	main *proxyRef
 	live map[string]*proxyRef // by PID
 	jobs map[uint64]func(proxy.Result)
+	// Names are reused, because protoactor's registry grows with each new one.
+	spareNames []string
 }
 
-type proxyRef struct{ mailbox.Address }
+type proxyRef struct {
+	mailbox.Address
+	name string
+}
 
 func (p *proxies) spawn() *proxyRef {
 	ctx := p.rank.ctx
-	pid := ctx.SpawnPrefix(proxy.Props(p.rank.cfg.Handlers, p.rank.log), "proxy")
-	ref := &proxyRef{Address: mailbox.Of(ctx.ActorSystem(), pid)}
+	name := "proxy" + strconv.Itoa(len(p.live))
+	if last := len(p.spareNames) - 1; last >= 0 {
+		name, p.spareNames = p.spareNames[last], p.spareNames[:last]
+	}
+	pid, err := ctx.SpawnNamed(proxy.Props(p.rank.cfg.Handlers, p.rank.log), name)
+	if err != nil {
+		panic(err) // only for a name in use
+	}
+	ref := &proxyRef{mailbox.Of(ctx.ActorSystem(), pid), name}
 	if p.live == nil {
 		p.live = map[string]*proxyRef{}
 	}
@@ -47,6 +61,11 @@ func (p *proxies) onResult(result proxy.Result) {
 	}
 }
 
-func (p *proxies) onTerminated(pid *actor.PID) { delete(p.live, pid.GetId()) }
+func (p *proxies) onTerminated(pid *actor.PID) {
+	if ref := p.live[pid.GetId()]; ref != nil {
+		delete(p.live, pid.GetId())
+		p.spareNames = append(p.spareNames, ref.name)
+	}
+}
 
 func (p *proxyRef) stop() { p.Post(mailbox.Poisoned{}) }

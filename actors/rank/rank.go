@@ -99,8 +99,10 @@ func (r *rank) Receive(ctx actor.Context) {
 	case *actor.Started:
 		r.start(ctx)
 	case *actor.Restarting:
+		clear(r.proxies.live) // protoactor stops them; a second Stop would be a dead letter
 		r.crash("its actor is restarting")
 	case *actor.Stopping:
+		clear(r.proxies.live)
 		r.crash("its actor was stopped")
 	case *actor.Stopped:
 		r.self.Retire()
