@@ -29,7 +29,9 @@ func TestCloseGivesUpWithoutProgress(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 2, impatient).cabled()
 	groups := j.form()
-	healthy(j.ctx, t, groups...)
+	for range 2 { // a first message waits for the receiver's credit
+		must(t, errors.Join(groups[0].Send(j.ctx, 1, 0, nil), recvError(j.ctx, groups[1], 0, 0)))
+	}
 	j.cables[1].Cut()
 	must(t, groups[0].Send(j.ctx, 1, 0, []byte("never acknowledged")))
 	began := time.Now()
@@ -86,8 +88,10 @@ func TestOnlyCallsThatNeedAClosedRankFail(t *testing.T) {
 			formed(j)
 			must(t, groups[closed].Close())
 			fails(t, blocked.err()).is(muster.ErrPeerClosed).blames(closed)
-			for _, g := range without(groups, closed) { // some never had a link to it
-				fails(t, recvError(j.ctx, g, closed, 0)).is(muster.ErrPeerClosed).isNot(muster.ErrAborted).blames(closed)
+			open := without(groups, closed) // some never had a link to it
+			for i, recv := range startEach(t, open, func(g *muster.Group) error { return recvError(j.ctx, g, closed, 0) }) {
+				g := open[i]
+				fails(t, recv.err()).is(muster.ErrPeerClosed).isNot(muster.ErrAborted).blames(closed)
 				fails(t, g.Send(j.ctx, closed, 0, nil)).is(muster.ErrPeerClosed)
 				fails(t, errorOf(g.Call(j.ctx, closed, "echo", nil))).is(muster.ErrPeerClosed)
 			}

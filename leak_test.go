@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/messages"
 )
 
 func descriptors(t *testing.T) int {
@@ -134,5 +135,10 @@ func TestTooFewDescriptorsAreNamed(t *testing.T) {
 	j := rootless(t, 100, hosted)
 	host := j.spawn("obey with few descriptors", 0)
 	host.Tell(strconv.Itoa(limit))
+	j.awaitState(messages.RankJoining, 0)
+	first := j.join(1)
+	j.awaitState(messages.RankJoining, 1)
+	j.joinAll(upTo(limit + 1)[2:]...)
 	contains(t, host.Expect("join "), "failed", strconv.Itoa(limit), "ulimit -n", "need")
+	fails(t, first.err()).is(muster.ErrRejected).says(strconv.Itoa(limit), "need")
 }

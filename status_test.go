@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,13 +37,15 @@ func TestStatusFollowsAJobsLife(t *testing.T) {
 }
 
 func TestStatusNamesTheRankThatHasNotEntered(t *testing.T) {
+	t.Parallel()
 	j := newJob(t, 9)
 	groups := j.form()
 	healthy(j.ctx, t, groups...)
 	began := time.Now()
 	calls := startEach(t, without(groups, 5), func(g *muster.Group) error { return g.Barrier(j.ctx) })
-	report := j.awaitState(messages.RankWaiting, without(upTo(9), 5)...)
-	contains(t, report.Verdict, "rank 5", "has not entered barrier #2", "8 ranks")
+	j.awaitState(messages.RankWaiting, without(upTo(9), 5)...)
+	report := j.await("a verdict on all", func(r *muster.Report) bool { return strings.Contains(r.Verdict, "8 ranks") })
+	contains(t, report.Verdict, "rank 5", "has not entered barrier #2")
 	equal(t, "blamed", report.Blamed, []int{5})
 	if w := report.Ranks[0].Waits[0]; w.Op != "barrier" || w.Seq != 2 || w.Since.Before(began.Add(-time.Second)) || w.Since.After(time.Now()) {
 		t.Errorf("rank 0 waits in %+v", w)
@@ -52,12 +55,13 @@ func TestStatusNamesTheRankThatHasNotEntered(t *testing.T) {
 }
 
 func TestStatusFindsADeadlock(t *testing.T) {
+	t.Parallel()
 	j := newJob(t, 3)
 	groups := j.form()
 	do(t, func() error { return recvError(j.ctx, groups[0], 1, 7) })
 	do(t, func() error { return recvError(j.ctx, groups[1], 0, 9) })
-	report := j.awaitState(messages.RankWaiting, 0, 1)
-	contains(t, report.Verdict, "deadlock", "0 waits for 1 (tag 7)", "1 waits for 0 (tag 9)")
+	report := j.await("a deadlock", func(r *muster.Report) bool { return strings.Contains(r.Verdict, "deadlock") })
+	contains(t, report.Verdict, "0 waits for 1 (tag 7)", "1 waits for 0 (tag 9)")
 	equal(t, "blamed", report.Blamed, []int{0, 1})
 }
 
