@@ -137,7 +137,7 @@ func (s *supervisor) restartAll(ctx actor.Context) {
 		switch {
 		case s.root.ended: // it would turn the new members away
 			s.enter(opening)
-			ctx.Stop(s.root.pid)
+			tell(ctx.ActorSystem(), s.root.pid, &actor.PoisonPill{})
 		case !s.root.listening:
 			s.enter(opening)
 		default:

@@ -124,10 +124,15 @@ func (s *supervisor) Receive(ctx actor.Context) {
 	}
 }
 
-// HandleFailure implements actor.SupervisorStrategy. Whoever stops is replaced
-// when its end is reported, if at all.
+// HandleFailure implements actor.SupervisorStrategy. A root at work is restarted,
+// and picks its group up again.
 func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
-	parent.StopChildren(child)
+	if child.Equal(s.root.pid) && s.root.listening && (s.phase == running || s.phase == resting) {
+		s.root.listening, s.root.ended = false, false
+		parent.RestartChildren(child)
+	} else {
+		parent.StopChildren(child)
+	}
 }
 
 func (s *supervisor) open(ctx actor.Context) {

@@ -55,28 +55,28 @@ func (c *console) streams(rank int) (stdout, stderr *stream) {
 // stream cuts one rank's stdout or stderr into lines. A carriage return ends a
 // line too, so that a progress bar is seen but cannot overwrite the prefix.
 type stream struct {
-	console *console
-	to      io.Writer
-	prefix  string
-	line    []byte
-	afterCR bool
+	console   *console
+	to        io.Writer
+	prefix    string
+	line      []byte
+	endedByCR bool
 }
 
 func (s *stream) Write(data []byte) (int, error) {
 	var out []byte
 	for _, b := range data {
 		switch {
-		case b == '\n' && s.afterCR, b == '\r' && len(s.line) == 0:
-			continue
+		case b == '\n' && s.endedByCR, b == '\r' && len(s.line) == 0:
 		case b == '\n', b == '\r':
 			out = s.endLine(out)
+			s.endedByCR = b == '\r'
 		default:
 			if len(s.line) >= maxLine && (utf8.RuneStart(b) || len(s.line) >= maxLine+utf8.UTFMax) {
 				out = s.endLine(out)
 			}
 			s.line = append(s.line, b)
 		}
-		s.afterCR = b == '\r'
+		s.endedByCR = s.endedByCR && b == '\r'
 	}
 	s.console.write(s.to, out)
 	return len(data), nil

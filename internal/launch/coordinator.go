@@ -62,14 +62,13 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 			c.inherited[life.Rank] = life
 		}
 	}
-	cfg := l.gang(known.size(), c)
-	cfg.Restarts = known.Restarts
 	id, err := l.placeRoot(&c.job)
 	if err != nil {
 		c.end(failure("the job's root: %s", plain(err)))
 		return c
 	}
-	cfg.Root = l.rootConfig(id)
+	cfg := l.gang(known.size(), c, l.rootConfig(id))
+	cfg.Restarts = known.Restarts
 	go func() {
 		c.end(judge(supervisor.Run(ctx, l.system, cfg, func(event any) {
 			if restart, ok := event.(messages.Restarted); ok {

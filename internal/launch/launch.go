@@ -104,12 +104,11 @@ func (l *launcher) run(ctx context.Context) int {
 func (l *launcher) runAlone(ctx context.Context) outcome {
 	member := &localMember{host: l.host}
 	defer member.port.release()
-	cfg := l.gang(l.Ranks, member)
-	cfg.Root = root.Config{Listen: "127.0.0.1:0", Logger: l.log, Net: netio.Settings{TCPOnly: l.settings.TCPOnly}}
+	jobRoot := root.Config{Listen: "127.0.0.1:0", Net: netio.Settings{TCPOnly: l.settings.TCPOnly}}
 	if netio.Family(l.settings.Family) == netio.IPv6 {
-		cfg.Root.Listen = "[::1]:0"
+		jobRoot.Listen = "[::1]:0"
 	}
-	return judge(supervisor.Run(ctx, l.system, cfg, func(event any) {
+	return judge(supervisor.Run(ctx, l.system, l.gang(l.Ranks, member, jobRoot), func(event any) {
 		switch e := event.(type) {
 		case messages.Listening:
 			l.list(e.ID, l.Ranks)
@@ -119,8 +118,16 @@ func (l *launcher) runAlone(ctx context.Context) outcome {
 	}))
 }
 
-func (l *launcher) gang(size int, member supervisor.Member) supervisor.Config {
-	return supervisor.Config{Size: size, Member: member, Policy: l.policy(), MaxRestarts: l.MaxRestarts, Grace: l.Grace, Drain: true}
+func (l *launcher) gang(size int, member supervisor.Member, jobRoot root.Config) supervisor.Config {
+	// The root's warnings would repeat the launcher's own lines, or speak of a
+	// group to a program that forms none.
+	if jobRoot.Logger = l.log; l.log.GetLevel() == zerolog.WarnLevel {
+		jobRoot.Logger = l.log.Level(zerolog.ErrorLevel)
+	}
+	return supervisor.Config{
+		Size: size, Member: member, Root: jobRoot,
+		Policy: l.policy(), MaxRestarts: l.MaxRestarts, Grace: l.Grace, Drain: true,
+	}
 }
 
 // list lets muster status find the job.

@@ -187,7 +187,7 @@ func (l *launcher) network() netio.Settings {
 }
 
 func (l *launcher) rootConfig(id muster.ID) root.Config {
-	cfg := root.Config{ID: id, Logger: l.log, Net: netio.Settings{Family: l.network().Family, TCPOnly: l.settings.TCPOnly}}
+	cfg := root.Config{ID: id, Net: netio.Settings{Family: l.network().Family, TCPOnly: l.settings.TCPOnly}}
 	if l.settings.Advertise != "" { // behind NAT, the ID's address is not this host's
 		cfg.Listen = id.Addr()[strings.LastIndex(id.Addr(), ":"):]
 	}

@@ -30,6 +30,8 @@ func startGroup(cmd *exec.Cmd) (release func(), err error) {
 	}, nil
 }
 
+func groupExists(leader *os.Process) bool { return syscall.Kill(-leader.Pid, 0) == nil }
+
 // signalGroup ignores errors: they mean that the group is gone.
 func signalGroup(leader *os.Process, sig os.Signal) {
 	if number, ok := sig.(syscall.Signal); ok {

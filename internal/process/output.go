@@ -28,6 +28,7 @@ const (
 type output struct {
 	readEnds, childEnds []*os.File
 	copying             sync.WaitGroup
+	closed              chan struct{} // when the copying is done
 	exited              atomic.Bool
 
 	mu   sync.Mutex // the two streams may share a writer
@@ -35,7 +36,7 @@ type output struct {
 }
 
 func capture(cmd *exec.Cmd) (*output, error) {
-	o := &output{}
+	o := &output{closed: make(chan struct{})}
 	err := o.intercept(&cmd.Stderr, true)
 	if _, direct := cmd.Stdout.(*os.File); err == nil && cmd.Stdout != nil && !direct {
 		err = o.intercept(&cmd.Stdout, false)
@@ -44,6 +45,10 @@ func capture(cmd *exec.Cmd) (*output, error) {
 		o.closeChildEnds()
 		return nil, err
 	}
+	go func() {
+		o.copying.Wait()
+		close(o.closed)
+	}()
 	return o, nil
 }
 
@@ -106,7 +111,7 @@ func (o *output) drain() []string {
 	for _, r := range o.readEnds {
 		_ = r.SetReadDeadline(time.Now().Add(drainWait)) // fails if the copy is done
 	}
-	o.copying.Wait()
+	<-o.closed
 
 	lines := bytes.FieldsFunc(o.tail, func(r rune) bool { return r == '\n' || r == '\r' })
 	var last []string

@@ -27,11 +27,11 @@ var ErrStuck = fmt.Errorf("was still running or writing its output %v after SIGK
 type Process struct {
 	exit func(error)
 
-	mu      sync.Mutex
-	os      *os.Process // nil before the start and after the end
-	pending os.Signal   // asked for before the start
-	ended   bool
-	giveUp  *time.Timer
+	mu     sync.Mutex
+	os     *os.Process // nil before the start and after the end
+	asked  os.Signal   // by Stop or Kill, perhaps before the start
+	ended  bool
+	giveUp *time.Timer
 }
 
 // Start runs cmd in the background. It calls started if the command starts, and
@@ -63,6 +63,7 @@ func (p *Process) run(cmd *exec.Cmd, started func(pid int)) error {
 	p.attach(cmd.Process)
 	started(cmd.Process.Pid)
 	err = cmd.Wait()
+	p.awaitGroup(cmd.Process, out.closed)
 	p.attach(nil)
 	release()
 	stderr := out.drain()
@@ -78,6 +79,24 @@ func (p *Process) run(cmd *exec.Cmd, started func(pid int)) error {
 	return failure
 }
 
+// awaitGroup lets the rest of a group that was asked to stop take its time. A
+// wrapper script dies of SIGTERM at once, while its program is still saving.
+func (p *Process) awaitGroup(leader *os.Process, outputClosed <-chan struct{}) {
+	for p.stopping() && groupExists(leader) {
+		select {
+		case <-outputClosed:
+			return
+		case <-time.After(10 * time.Millisecond): // nothing reports the end of a group
+		}
+	}
+}
+
+func (p *Process) stopping() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.asked == syscall.SIGTERM
+}
+
 func exitError(pid, code int, signal syscall.Signal) *messages.ExitError {
 	host, _ := os.Hostname() // the pid still tells something
 	return &messages.ExitError{Host: fault.Text(host), PID: pid, Code: code, Signal: signal}
@@ -87,8 +106,8 @@ func (p *Process) attach(running *os.Process) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.os = running
-	if running != nil && p.pending != nil {
-		signalGroup(running, p.pending)
+	if running != nil && p.asked != nil {
+		signalGroup(running, p.asked)
 	}
 }
 
@@ -133,8 +152,8 @@ func (p *Process) Kill() {
 }
 
 func (p *Process) terminate(sig os.Signal) {
-	if p.pending != syscall.SIGKILL {
-		p.pending = sig
+	if p.asked != syscall.SIGKILL {
+		p.asked = sig
 	}
 	if p.os != nil {
 		signalGroup(p.os, sig)
