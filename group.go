@@ -1,6 +1,7 @@
 package muster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -137,7 +138,7 @@ func (g *Group) ended(ctx context.Context, op string) error {
 		return nil
 	}
 	err := fault.New(contextError(ctx), nil, "%v", context.Cause(ctx))
-	if end, ok := errors.AsType[*Error](g.Err()); ok {
+	if end, ok := errors.AsType[*Error](cmp.Or(g.Err(), context.Cause(ctx))); ok {
 		err = fault.Also(end, ctx.Err())
 	}
 	return fault.In(op, 0, err)

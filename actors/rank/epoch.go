@@ -236,6 +236,9 @@ func (e *epoch) answerFor(p *peer, key uint64) *group {
 	case g != nil:
 		e.tellPoison(g, e.meet(g, p))
 	case e.tombs[key] != nil:
+		if key != worldKey {
+			e.retellWorld(p)
+		}
 		e.tell(p, key, &wire.Frame{Body: &wire.Frame_Poison{Poison: e.tombs[key]}})
 	default:
 		// A peer can only know of a split that this rank has entered, so an
@@ -258,6 +261,9 @@ func (e *epoch) answerLate(f *netio.Frame) {
 	case f.Header.GetWantTable() != nil:
 		e.sendTable(p)
 	case expectsAnswer(&f.Header):
+		if key > worldKey {
+			e.retellWorld(p)
+		}
 		cause := e.tombs[max(key, worldKey)]
 		if cause == nil {
 			cause = e.farewell

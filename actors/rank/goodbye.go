@@ -1,6 +1,7 @@
 package rank
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
@@ -15,6 +16,9 @@ const maxGoneRuns = 64
 // sayGoodbye tells the root, and every peer that knows of this rank, that it has
 // closed all of its groups.
 func (e *epoch) sayGoodbye() {
+	if word := e.rank.lastWord; word != nil && errors.Is(word, messages.ErrEvicted) {
+		return // the rank is another process's, and that has not closed
+	}
 	bye := &wire.Bye{Final: true, Finished: e.rank.finished()}
 	if len(e.gone) <= 2*maxGoneRuns {
 		bye.Gone = e.gone
@@ -48,6 +52,7 @@ func (e *epoch) noteLastWord(p *peer, key uint64, bye *wire.Bye) {
 	switch {
 	case bye.GetFinished():
 		e.rank.noNextEpoch(fault.OfRefusal(fault.Finished(), e.size()))
+	case p.fate != nil: // it may have been replaced, which only the root knows
 	case e.rank.lastWord == nil && (bye.GetFinal() || key == worldKey):
 		e.rank.noNextEpoch(fault.OfRefusal(fault.NoNextEpoch(e.table.Members[p.rank]), e.size()))
 	}

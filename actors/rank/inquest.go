@@ -23,6 +23,7 @@ type inquest struct {
 	peer     *peer
 	first    *netio.Down
 	deadline time.Time
+	extended bool
 	// refused: nobody listens at its address any more.
 	refused bool
 
@@ -138,6 +139,10 @@ func (e *epoch) judge(i *inquest, overdue bool) {
 	case !overdue && (!corroborated || !i.refused && !i.silent()):
 	case e.ownUpToPause():
 		e.closeInquest(p, wire.Testimony_UNKNOWN)
+	case stranger && !corroborated && !i.extended:
+		// Its neighbours may have waited for the root just as long.
+		i.extended, i.deadline = true, time.Now().Add(inquestTime)
+		e.rank.wakeBy(i.deadline)
 	case stranger && !corroborated:
 		// Had it failed, its neighbours' poison would be here by now.
 		e.noteLeft(ranges.Of(p.rank))

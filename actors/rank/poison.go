@@ -164,6 +164,9 @@ func (e *epoch) tellPoison(g *group, c *contact) {
 		return
 	}
 	c.told = true
+	if g.key != worldKey {
+		e.retellWorld(c.peer)
+	}
 	e.tell(c.peer, g.key, &wire.Frame{Body: &wire.Frame_Poison{Poison: g.poison}})
 }
 
@@ -173,6 +176,25 @@ func (e *epoch) retellWorld(p *peer) {
 	if g := e.groups[worldKey]; g != nil && g.poison != nil || e.tombs[worldKey] != nil {
 		e.answerFor(p, worldKey)
 	}
+}
+
+// cancelWithWorld ends a call on a split with the world's poison, if that is what
+// has ended its context, as under Run. It reports whether it was.
+func (e *epoch) cancelWithWorld(q *request, reason error) bool {
+	world := e.groups[worldKey]
+	if world == nil || world.poison == nil || !errors.Is(reason, world.err.Err) {
+		return false
+	}
+	err := fault.Also(world.err, reason)
+	switch t := q.task.(type) {
+	case *run:
+		e.poisonAs(q.view.group, world.poison, err)
+	case *receive:
+		t.cancel(err)
+	default:
+		e.rank.fail(q, err)
+	}
+	return true
 }
 
 // blameSelf poisons every group with the loss of this rank.

@@ -243,6 +243,9 @@ func (r *rank) cancel(sender *actor.PID, m messages.Cancel) {
 	if cause == nil {
 		cause = context.Canceled
 	}
+	if r.epoch != nil && r.epoch.cancelWithWorld(q, cause) {
+		return
+	}
 	waited := time.Since(q.since).Round(time.Millisecond)
 	switch t := q.task.(type) {
 	case *run:
