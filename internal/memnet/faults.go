@@ -55,16 +55,21 @@ func (n *Network) hold(count func(by int)) (release func()) {
 	return sync.OnceFunc(func() { change(-1) })
 }
 
-// Reset breaks a random connection, as a firewall does: what is in flight is
-// lost, and each end learns of it after a delay of its own. It returns the
-// addresses of the ends, or false if nothing is connected.
-func (n *Network) Reset() (a, b netip.AddrPort, ok bool) {
+// Reset breaks a random connection, as a firewall does, and loses what is in
+// flight. If it is to be half open, one end learns of that only by writing. Reset
+// returns the addresses of the ends, or false if nothing is connected.
+func (n *Network) Reset(halfOpen bool) (a, b netip.AddrPort, ok bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, i := range n.rng.Perm(len(n.conns)) {
 		if c := n.conns[i]; c.established() && c.peer.established() {
-			c.sendReset()
-			c.peer.sendReset()
+			if halfOpen {
+				c.receive(segment{reset: true})
+				c.dropFlight()
+			} else {
+				c.sendReset()
+				c.peer.sendReset()
+			}
 			return c.local, c.remote, true
 		}
 	}

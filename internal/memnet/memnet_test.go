@@ -191,14 +191,28 @@ func TestPauseLosesNothing(t *testing.T) {
 func TestResetReachesBothEnds(t *testing.T) {
 	withPair(t, func(p *pair) {
 		p.write(p.near, "lost")
-		if _, _, ok := p.net.Reset(); !ok {
+		if _, _, ok := p.net.Reset(false); !ok {
 			p.Fatal("found nothing to reset")
 		}
 		p.reads(p.near, "", syscall.ECONNRESET)
 		p.reads(p.far, "", syscall.ECONNRESET)
-		if a, b, ok := p.net.Reset(); ok {
+		if a, b, ok := p.net.Reset(false); ok {
 			p.Fatalf("reset %v to %v twice", a, b)
 		}
+	})
+}
+
+func TestHalfOpenEndLearnsByWriting(t *testing.T) {
+	withPair(t, func(p *pair) {
+		told, unaware := p.near, p.far
+		if a, _, _ := p.net.Reset(true); a.Addr() == hostB {
+			told, unaware = unaware, told
+		}
+		p.reads(told, "", syscall.ECONNRESET)
+		p.is(told.Close(), nil)
+		p.reads(unaware, "", os.ErrDeadlineExceeded)
+		p.write(unaware, "anybody there?")
+		p.reads(unaware, "", syscall.ECONNRESET)
 	})
 }
 

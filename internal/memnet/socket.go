@@ -31,7 +31,7 @@ func (c *conn) room() int {
 }
 
 func (c *conn) send(s segment) {
-	if c.sentReset || c.gotReset {
+	if c.sentReset || c.gotReset && !s.reset {
 		return
 	}
 	s.due = time.Now().Add(c.owner.net.delay())
@@ -51,11 +51,13 @@ func (c *conn) sendFIN() {
 // sendReset discards all that is in flight. A kernel discards only what it has
 // not transmitted yet, but a program cannot tell which part that is.
 func (c *conn) sendReset() {
-	if !c.sentReset && !c.gotReset {
-		c.flight, c.flightBytes = nil, 0
+	if !c.sentReset {
+		c.dropFlight()
 		c.send(segment{reset: true})
 	}
 }
+
+func (c *conn) dropFlight() { c.flight, c.flightBytes = nil, 0 }
 
 // release is close(2): with data unread, it resets (RFC 2525, section 2.17).
 func (c *conn) release() {
@@ -63,7 +65,7 @@ func (c *conn) release() {
 		return
 	}
 	c.released = true
-	if c.arrived.Len() > 0 {
+	if c.arrived.Len() > 0 && !c.gotReset {
 		c.sendReset()
 	} else {
 		c.sendFIN()
@@ -102,9 +104,9 @@ func (c *conn) receive(s segment) {
 	switch {
 	case s.reset:
 		c.gotReset = true
-	case s.fin:
+	case s.fin && !c.gotReset:
 		c.gotFIN = true
-	case c.released:
+	case c.released || c.gotReset:
 		c.sendReset()
 	default:
 		c.arrived.Write(s.data)

@@ -1,0 +1,25 @@
+// Package sim runs whole jobs, with the real actors and netio, on an in-memory
+// network under a fake clock. A seed decides the job's layout, its program and
+// the faults that strike it. Every run checks these invariants:
+//
+//   - returns: every call returns, and no actor panics.
+//   - messages: none is lost, repeated, reordered or carried across epochs.
+//   - collectives: none gives a wrong result.
+//   - calls: a handler runs at most once, its answer comes back, and cancelling
+//     reaches it.
+//   - errors: a call fails only in a way that the faults so far explain.
+//   - blame: only ranks that failed, or the ends of a broken link, are blamed.
+//   - detection: a loss or a poison reaches every member in time.
+//   - epochs: ranks that talk to each other agree on the epoch and its members,
+//     and a rank's epochs rise.
+//   - recovery: once the faults stop, the group forms again and finishes.
+//   - leaks: no goroutine, actor, timer or socket is left at the end.
+//
+// To choose seeds, and to see the whole trace of each:
+//
+//	go test ./test/sim -seeds 1000-1999
+//	go test ./test/sim -seeds 1234 -trace -v
+//
+// A seed does not fix the order in which Go runs goroutines, so a rare failure
+// may need -count to come back.
+package sim

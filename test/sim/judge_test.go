@@ -1,0 +1,218 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster"
+)
+
+// promptly is the time allowed for what the rules say happens at once.
+const promptly = time.Second
+
+// history is what can be judged only in hindsight.
+type history struct {
+	formings    []*forming
+	lives       []*life
+	sessions    []*session
+	fates       []*fate
+	outages     []*outage
+	accusations []accusation
+	doubts      []doubt
+
+	rivalry bool // some rank has had two live processes
+	gaveUp  bool // some Run has closed after too many relapses
+	closing bool // some rank has closed at the job's end
+}
+
+// forming is one making of an epoch. A root that restarts with no survivor to
+// tell it better uses a number again.
+type forming struct {
+	epoch uint64
+	at    time.Duration
+}
+
+// fate is how the world or a split ended for one member.
+type fate struct {
+	*session
+	spec              *groupSpec
+	openedAt, endedAt time.Duration
+	poisoned          bool
+}
+
+// accusation is an ErrLost that a rank got.
+type accusation struct {
+	*session
+	spec      *groupSpec
+	alsoWorld bool // it may be the world's, passed on by a context
+	at        time.Duration
+	err       *muster.Error
+}
+
+// doubt is a violation, unless the network was disturbed at the time.
+type doubt struct {
+	from, until     time.Duration
+	invariant, text string
+}
+
+func (l *life) doubt(since time.Duration, invariant, format string, args ...any) {
+	if l.counts() {
+		d := doubt{since, now(), invariant, l.name + ": " + fmt.Sprintf(format, args...)}
+		l.job.locked(func() { l.job.doubts = append(l.job.doubts, d) })
+	}
+}
+
+// judge needs j.mu.
+func (j *job) judge() {
+	for _, a := range j.accusations {
+		j.total.count("accusations checked")
+		if len(a.err.Ranks) == 0 || !slices.IsSorted(a.err.Ranks) {
+			j.violateAt(a.at, "blame", "%s: %s: Ranks is %v in %q", a.name, a.spec.name, a.err.Ranks, a.err)
+		}
+		for _, rank := range a.err.Ranks {
+			if !j.concerns(a, rank) || !j.failedIn(a, rank) && !j.cutOffIn(a, rank) {
+				j.violateAt(a.at, "blame", "%s: %s %v in %s: rank %d is not at fault in %q", a.name, a.spec.name, a.spec.ranks, a.stamp, rank, a.err)
+			}
+		}
+	}
+	for _, d := range j.doubts {
+		if !j.disturbed(d.from, d.until, nil) {
+			j.violateAt(d.until, d.invariant, "%s", d.text)
+		}
+	}
+	j.judgeDetection()
+}
+
+// concerns reports whether the loss of a rank is the business of the accuser's
+// group. A member that rejoins because of an outsider passes on the blame.
+func (h *history) concerns(a accusation, rank int) bool {
+	return a.alsoWorld || slices.Contains(a.spec.ranks, rank) || slices.ContainsFunc(h.sessions, func(s *session) bool {
+		return s.forming == a.forming && s.stoppedAt <= a.at && slices.Contains(a.spec.ranks, s.rank)
+	})
+}
+
+// failedIn reports whether the process that held a rank in the accuser's epoch
+// had left it by then.
+func (h *history) failedIn(a accusation, rank int) bool {
+	entered := false
+	for _, s := range h.sessions {
+		if s.forming != a.forming || s.rank != rank {
+			continue
+		}
+		entered = true
+		// A rank that rejoins after the world's poison passes that poison on. Only
+		// a split, which an abort has not touched, may lose the rank itself.
+		if s.process.crashedAt <= a.at || s.quitAt <= a.at || h.supplanted(s.life, a.at) || !a.spec.world && s.stoppedAt <= a.at {
+			return true
+		}
+	}
+	if entered {
+		return false
+	}
+	// It never learned of the epoch: it was gone, or the news was.
+	formed := a.forming.at
+	return h.rootTroubled(formed-failureTimeout, a.at) || slices.ContainsFunc(h.lives, func(l *life) bool {
+		return l.rank == rank && l.endedAt <= a.at &&
+			(l.endedAt >= formed-promptly || h.disturbed(l.endedAt, l.endedAt+promptly, nil))
+	})
+}
+
+// supplanted reports whether a life had a rival by some time.
+func (h *history) supplanted(l *life, by time.Duration) bool {
+	return slices.ContainsFunc(h.lives, func(rival *life) bool {
+		return rival != l && rival.rank == l.rank && max(rival.bornAt, l.bornAt) <= min(by, rival.endedAt, l.endedAt)
+	})
+}
+
+// cutOffIn reports whether a rank was at one end of a broken link, in a way that
+// the accuser could have heard of.
+func (j *job) cutOffIn(a accusation, rank int) bool {
+	holds := func(side []*machine, ranks ...int) bool {
+		return slices.ContainsFunc(side, func(m *machine) bool {
+			return slices.ContainsFunc(m.ranks, func(r int) bool { return slices.Contains(ranks, r) })
+		})
+	}
+	for _, o := range j.outages {
+		if o.from > a.at || o.until+promptly < a.forming.at || o.kind != reset && o.until-o.from <= blip {
+			continue
+		}
+		near, far := o.side, o.others
+		if holds(far, rank) {
+			near, far = far, near
+		}
+		if !holds(near, rank) || !holds(far, worldSpec(j.size).ranks...) {
+			continue
+		}
+		// While the network is split in two, no accusation crosses over.
+		sealed := o.until > a.at && o.kind != cut && o.kind != cutOneWay && o.kind != reset
+		if !sealed || holds(far, a.rank) || holds(far, a.err.Ranks...) {
+			return true
+		}
+	}
+	return false
+}
+
+// judgeDetection checks that every member hears of a crash or a poison at once,
+// and of a silent rank within the time-out and a second.
+func (j *job) judgeDetection() {
+	for _, f := range j.fates {
+		if f.poisoned {
+			j.mustEnd(f, f.endedAt, promptly, nil, "was poisoned")
+		}
+		if crashed := f.process.crashedAt; crashed <= f.endedAt && crashed < f.stoppedAt && crashed < forever {
+			j.mustEnd(f, crashed, promptly, nil, "crashed")
+		}
+		for _, o := range j.outages {
+			if (o.kind == isolate || o.kind == pause || o.kind == powerLoss) && o.side[0] == f.process.machine &&
+				f.spec.world && f.openedAt < o.from && o.from <= f.endedAt && o.until > o.from+failureTimeout+promptly &&
+				len(j.machines) > 1 {
+				j.mustEnd(f, o.from, failureTimeout+promptly, o, "fell silent")
+			}
+		}
+	}
+}
+
+// mustEnd checks that the group of cause has ended in time for all its members.
+func (j *job) mustEnd(cause *fate, at, limit time.Duration, own *outage, what string) {
+	for _, f := range j.fates {
+		if f.forming != cause.forming || f.spec.name != cause.spec.name {
+			continue
+		}
+		due := max(at, f.openedAt) + limit
+		if due < now() && !j.disturbed(at, due, own) {
+			j.total.count("detections timed")
+			if min(f.endedAt, f.process.crashedAt) > due {
+				j.violateAt(due, "detection", "%s: %s in %s is still healthy %v after %s %s", f.name, f.spec.name, f.stamp, limit, cause.name, what)
+			}
+		}
+	}
+}
+
+// disturbed reports whether any outage but one delayed traffic between ranks.
+func (h *history) disturbed(from, until time.Duration, but *outage) bool {
+	return slices.ContainsFunc(h.outages, func(o *outage) bool {
+		return o != but && o.kind != rootLoss && o.from <= until && o.until >= from
+	})
+}
+
+// rootTroubled reports whether a rank may have lost touch with the root.
+func (h *history) rootTroubled(from, until time.Duration) bool {
+	return slices.ContainsFunc(h.outages, func(o *outage) bool { return o.kind != slow && o.from <= until && o.until >= from }) ||
+		slices.ContainsFunc(h.lives, func(l *life) bool {
+			return l.job.hostedRoot && l.rank == 0 && l.endedAt >= from && l.endedAt <= until
+		})
+}
+
+// completedByAll reports whether every rank's work returned nil in one epoch.
+func (j *job) completedByAll() bool {
+	completed := map[*forming]int{}
+	for _, s := range j.sessions {
+		if s.completed {
+			if completed[s.forming]++; completed[s.forming] == j.size {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/muster/muster"
+)
+
+// life is one holder of a rank, from its Join to its Close.
+type life struct {
+	job     *job
+	process *process
+	rank    int
+	name    string
+	dice    dice
+
+	// Under job.mu:
+	bornAt, endedAt time.Duration
+	succeeded       bool
+	session         *session // the latest
+}
+
+func (l *life) alive() bool { return l.endedAt == forever }
+
+// counts reports whether what this life sees is held against muster.
+func (l *life) counts() bool { return !l.process.dead() && l.job.ctx.Err() == nil }
+
+func (l *life) violate(invariant, format string, args ...any) {
+	if l.counts() {
+		l.job.violate(invariant, l.name+": "+format, args...)
+	}
+}
+
+func (l *life) live() error {
+	j := l.job
+	cfg := j.config(l.process, l.name)
+	cfg.Rank, cfg.Host, cfg.Handlers = l.rank, j.hosts[l.rank], l.handlers()
+	cfg.HostRoot = j.hostedRoot && l.rank == 0
+	if j.useRun {
+		return l.underRun(cfg)
+	}
+	return l.byHand(cfg)
+}
+
+// byHand joins, and rejoins after every failure.
+func (l *life) byHand(cfg muster.Config) error {
+	ctx := l.process.ctx
+	joinCtx := ctx
+	if l.dice.oneIn(12) {
+		var cancel context.CancelFunc
+		joinCtx, cancel = context.WithTimeout(ctx, l.dice.upTo(100*time.Millisecond))
+		defer cancel()
+	}
+	var g *muster.Group
+	err := l.job.call(l.name, "join", func() (err error) {
+		g, err = muster.Join(joinCtx, cfg)
+		return err
+	})
+	if errors.Is(err, context.DeadlineExceeded) && joinCtx.Err() != nil {
+		l.job.total.count("joins given up")
+		return err
+	}
+	for err == nil {
+		s := l.enter(g)
+		if err = s.work(ctx); err == nil || s.closedWorld {
+			s.closeAll()
+			return err
+		}
+		err = l.job.call(l.name, "rejoin", func() (err error) {
+			g, err = g.Rejoin(ctx)
+			return err
+		})
+		s.closeAll() // Rejoin has closed them, and twice does no harm
+	}
+	l.checkJoinError(err)
+	return err
+}
+
+func (l *life) underRun(cfg muster.Config) error {
+	j := l.job
+	var workErr error
+	err := j.call(l.name, "run", func() error {
+		return muster.Run(l.process.ctx, cfg, func(ctx context.Context, g *muster.Group) error {
+			workErr = l.enter(g).work(ctx)
+			return workErr
+		})
+	})
+	switch {
+	case err == nil:
+		j.locked(func() {
+			j.closing = true
+			if !j.completedByAll() {
+				l.violate("recovery", "Run returned nil, but there is no epoch in which every rank's work did")
+			}
+		})
+	case strings.Contains(err.Error(), "giving up after"):
+		j.total.count("Run gave up")
+		j.locked(func() { j.gaveUp = true })
+	case workErr == nil || !errors.Is(err, workErr):
+		l.checkJoinError(err)
+	}
+	return err
+}
+
+func (l *life) checkJoinError(err error) {
+	j := l.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case !l.counts():
+	case errors.Is(err, muster.ErrEvicted) && j.rivalry:
+		j.total.count("joins evicted")
+	case errors.Is(err, muster.ErrRejected) && j.rivalry:
+		j.total.count("joins rejected")
+	case errors.Is(err, muster.ErrPeerClosed) && (j.closing || j.gaveUp):
+		j.total.count("joins after a close")
+	default:
+		l.violate("errors", "nothing explains this end: %v", err)
+	}
+}

@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/muster/muster/internal/memnet"
+)
+
+const failureTimeout = 4 * time.Second
+
+// plan is all that a seed decides, but for the scripts.
+type plan struct {
+	seed     uint64
+	size     int
+	machines [][]int  // the ranks of each; several share an endpoint
+	hosts    []string // Config.Host by rank, which need not follow the machines
+
+	hostedRoot   bool
+	useRun       bool // Run, or else Join and Rejoin
+	splitShare   bool
+	maxUnmatched int
+	net          memnet.Config
+
+	faults    []fault
+	lateCrash bool // one more, as the job finishes
+}
+
+func newPlan(seed uint64) *plan {
+	d := newDice(seed)
+	p := &plan{
+		seed:         seed,
+		size:         pick(d, 1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8),
+		hostedRoot:   d.oneIn(4),
+		useRun:       d.oneIn(3),
+		splitShare:   d.oneIn(2),
+		maxUnmatched: pick(d, 0, 1, 4<<10, 64<<10),
+		lateCrash:    d.oneIn(5),
+		net: memnet.Config{
+			Seed:    seed,
+			Delay:   pick(d, 0, 50*time.Microsecond, 2*time.Millisecond, 2*time.Millisecond),
+			Buffer:  pick(d, 16<<10, 64<<10, 1<<20),
+			Backlog: pick(d, 2, 128),
+		},
+	}
+	if d.oneIn(40) {
+		p.size = 20
+	}
+	shared, hosts := d.oneIn(4), 1+d.IntN(p.size)
+	for rank := range p.size {
+		p.hosts = append(p.hosts, fmt.Sprint("h", d.IntN(hosts)))
+		if shared && rank > 0 && d.oneIn(2) {
+			m := d.IntN(len(p.machines))
+			p.machines[m] = append(p.machines[m], rank)
+		} else {
+			p.machines = append(p.machines, []int{rank})
+		}
+	}
+	for range d.IntN(maxFaults + 1) {
+		p.faults = append(p.faults, newFault(d, p))
+	}
+	return p
+}
+
+// mostProcesses counts the first processes and root, and one for each fault.
+func (p *plan) mostProcesses() int { return len(p.machines) + 1 + len(p.faults) + 1 }
+
+func (p *plan) String() string {
+	return fmt.Sprintf("machines %v, hosts %v, hosted root %t, Run %t, SplitShare %t, MaxUnmatched %d, network %+v",
+		p.machines, p.hosts, p.hostedRoot, p.useRun, p.splitShare, p.maxUnmatched, p.net)
+}
+
+// dice are for one goroutine.
+type dice struct{ *rand.Rand }
+
+func newDice(seeds ...uint64) dice {
+	var mixed uint64
+	for _, s := range seeds {
+		mixed = rand.NewPCG(mixed, s).Uint64()
+	}
+	return dice{rand.New(rand.NewPCG(mixed, 0))}
+}
+
+func (d dice) fork() dice       { return newDice(d.Uint64()) }
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+// scale returns 1 to limit, with each order of magnitude as likely as the next.
+func (d dice) scale(limit int) int { return int(math.Pow(float64(limit), d.Float64())) }
+
+// upTo is scale for times, from a microsecond.
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.scale(int(limit/time.Microsecond))) * time.Microsecond
+}
+
+// size returns the length of a payload: mostly small, now and then many chunks.
+func (d dice) size() int {
+	switch {
+	case d.oneIn(8):
+		return 0
+	case d.oneIn(80):
+		return 64<<10 + d.IntN(1<<20)
+	case d.oneIn(6):
+		return d.IntN(80 << 10)
+	}
+	return d.scale(2 << 10)
+}
+
+func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
