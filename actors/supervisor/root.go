@@ -65,6 +65,8 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		if m.Who.Equal(s.root.pid) {
 			// Terminated overtakes the root's last messages; this queues behind them.
 			ctx.Send(ctx.Self(), rootGone{m.Who})
+		} else if s.phase == closing && s.root.pid == nil && len(ctx.Children()) == 0 {
+			s.leave(ctx)
 		}
 	case rootGone:
 		if m.pid.Equal(s.root.pid) {
@@ -96,9 +98,10 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 func (s *supervisor) rootGone(ctx actor.Context) {
 	s.root.pid = nil
 	switch {
-	case s.phase == closing:
-		s.pronounce(ctx)
-		ctx.Stop(ctx.Self())
+	case s.phase == closing && len(ctx.Children()) == 0:
+		s.leave(ctx)
+	case s.phase == closing: // actor members are about to be gone, unless they were abandoned
+		s.after(ctx, rootLag, s.leave)
 	case s.ending():
 	case s.root.listening:
 		s.spawnRoot(ctx)

@@ -134,6 +134,11 @@ func (s *supervisor) abandon(ctx actor.Context) {
 	s.pronounce(ctx)
 }
 
+func (s *supervisor) leave(ctx actor.Context) {
+	s.pronounce(ctx)
+	ctx.Stop(ctx.Self())
+}
+
 func (s *supervisor) pronounce(ctx actor.Context) {
 	s.enter(over)
 	emit(ctx, s.verdict())

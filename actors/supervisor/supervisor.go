@@ -58,7 +58,8 @@ func Run(ctx context.Context, system *actor.ActorSystem, cfg Config, observe fun
 			}
 		case messages.Verdict:
 			verdicts <- m
-			c.Stop(c.Self())
+		case *actor.Terminated:
+			c.Poison(c.Self()) // which queues behind the verdict
 		case actor.SystemMessage, actor.AutoReceiveMessage:
 		default:
 			if observe != nil {

@@ -20,7 +20,10 @@ import (
 
 var (
 	errBroken = errors.New("broken")
-	system    = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
+	system    = actor.NewActorSystem(
+		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
+		actor.WithDeadLetterThrottleInterval(time.Millisecond), // a dead letter keeps a goroutine for this long
+	)
 )
 
 // gang is a supervisor beneath a parent that hands its events to the test.

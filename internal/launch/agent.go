@@ -45,8 +45,8 @@ func (a *agent) report() report {
 func (a *agent) record(life lifeReport) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	others := slices.DeleteFunc(a.state.Lives, func(r lifeReport) bool { return r.Rank == life.Rank })
-	a.state.Lives = append(others, life)
+	a.state.Lives = slices.DeleteFunc(a.state.Lives, func(r lifeReport) bool { return r.Rank == life.Rank })
+	a.state.Lives = append(a.state.Lives, life)
 	if life.Exited {
 		a.changed.ring()
 	}
