@@ -8,7 +8,7 @@ MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-modules test-cluster soak fuzz bench bench-scale lint vet generate tidy dist clean
+.PHONY: help build demo test test-modules test-cluster soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -65,15 +65,18 @@ else
 	set -e; for m in $(MODULES); do (cd $$m && "$(CURDIR)/bin/golangci-lint" run --build-tags $(TAGS) ./...); done
 endif
 
+lint-portable: bin/golangci-lint ## Lint the files that lint's system and tags leave out
+	GOOS=darwin bin/golangci-lint run --build-tags race ./...
+
 bin/golangci-lint: tools/go.mod
 	go -C tools build -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 vet: ## Vet all code
 	set -e; for m in $(MODULES); do go -C $$m vet -tags $(TAGS) ./...; done
 
-generate: ## Turn messages/wire/*.proto into Go
+generate: ## Turn the .proto files into Go
 	go -C tools build -o ../bin/protogen ./protogen
-	bin/protogen $(wildcard messages/wire/*.proto)
+	bin/protogen $(wildcard messages/wire/*.proto examples/*/*.proto)
 
 tidy: ## Tidy every go.mod; ARGS=-diff only checks
 	set -e; for m in $(MODULES); do go -C $$m mod tidy $(ARGS); done
