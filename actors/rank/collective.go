@@ -333,7 +333,7 @@ func (r *run) withdraw() bool {
 		}
 	}
 	if r.childKey != 0 {
-		r.epoch.endSplit(r.childKey)
+		r.epoch.endSplit(r.childKey, r.view.group)
 	}
 	return false
 }

@@ -129,11 +129,7 @@ func (e *epoch) sender(f *netio.Frame) *peer {
 func (e *epoch) onFrame(f *netio.Frame) {
 	p := e.sender(f)
 	if p == nil {
-		if expectsAnswer(&f.Header) {
-			// A restarted root has put this port in another forming as well.
-			cause := fault.Lost(e.rank.me(), "it is in another epoch")
-			e.rank.reply(f, &wire.Frame{Group: f.Header.GetGroup(), Body: &wire.Frame_Poison{Poison: cause}})
-		}
+		e.turnAway(f)
 		return
 	}
 	if p.link != nil && p.link != f.Link {
@@ -149,6 +145,15 @@ func (e *epoch) onFrame(f *netio.Frame) {
 	}
 	if e.rank.epoch == e {
 		e.route(p, f)
+	}
+}
+
+// turnAway answers a frame of another forming, in which a restarted root has put
+// this port as well.
+func (e *epoch) turnAway(f *netio.Frame) {
+	if expectsAnswer(&f.Header) {
+		cause := fault.Lost(e.rank.me(), "it is in another epoch")
+		e.rank.reply(f, &wire.Frame{Group: f.Header.GetGroup(), Body: &wire.Frame_Poison{Poison: cause}})
 	}
 }
 
@@ -252,6 +257,7 @@ func (e *epoch) answerFor(p *peer, key uint64) *group {
 func (e *epoch) answerLate(f *netio.Frame) {
 	p := e.sender(f)
 	if p == nil {
+		e.turnAway(f)
 		return
 	}
 	p.link = f.Link

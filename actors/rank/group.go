@@ -210,7 +210,10 @@ func (e *epoch) completeSplit(key uint64, parent *view, ranks []int) *view {
 
 // endSplit handles the frames that waited for a split, whether or not it has
 // made its group.
-func (e *epoch) endSplit(key uint64) {
+func (e *epoch) endSplit(key uint64, parent *group) {
+	if e.groups[key] == nil && parent.poison != nil && len(e.tombs) < maxTombs {
+		e.tombs[key] = parent.poison // others may have made it, and this rank has not closed it
+	}
 	held := e.unborn[key]
 	delete(e.unborn, key)
 	for _, f := range held {
