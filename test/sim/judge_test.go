@@ -29,8 +29,9 @@ type history struct {
 // forming is one making of an epoch. A root that restarts with no survivor to
 // tell it better uses a number again.
 type forming struct {
-	epoch uint64
-	at    time.Duration
+	serial int // within the run
+	epoch  uint64
+	at     time.Duration
 }
 
 // fate is how the world or a split ended for one member.

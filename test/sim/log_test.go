@@ -25,6 +25,6 @@ func (w logWriter) Write(event []byte) (int, error) {
 	}
 	var formed struct{ Epoch uint64 }
 	err := json.Unmarshal(event, &formed)
-	w.job.locked(func() { w.job.formings = append(w.job.formings, &forming{formed.Epoch, now()}) })
+	w.job.locked(func() { w.job.formings = append(w.job.formings, &forming{len(w.job.formings), formed.Epoch, now()}) })
 	return len(event), err
 }

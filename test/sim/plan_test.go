@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/memnet"
@@ -45,12 +46,16 @@ func newPlan(seed uint64) *plan {
 			Backlog: pick(d, 2, 128),
 		},
 	}
-	if d.oneIn(40) {
+	var domain string
+	switch roll := d.IntN(200); {
+	case roll < 5: // two levels of the tree
 		p.size = 20
+	case roll == 5: // a table so long that ranks pass it on
+		p.size, domain = 64, strings.Repeat(".x", 125)
 	}
 	shared, hosts := d.oneIn(4), 1+d.IntN(p.size)
 	for rank := range p.size {
-		p.hosts = append(p.hosts, fmt.Sprint("h", d.IntN(hosts)))
+		p.hosts = append(p.hosts, fmt.Sprint("h", d.IntN(hosts), domain))
 		if shared && rank > 0 && d.oneIn(2) {
 			m := d.IntN(len(p.machines))
 			p.machines[m] = append(p.machines[m], rank)
@@ -68,7 +73,7 @@ func newPlan(seed uint64) *plan {
 func (p *plan) mostProcesses() int { return len(p.machines) + 1 + len(p.faults) + 1 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("machines %v, hosts %v, hosted root %t, Run %t, SplitShare %t, MaxUnmatched %d, network %+v",
+	return fmt.Sprintf("machines %v, hosts %.3s, hosted root %t, Run %t, SplitShare %t, MaxUnmatched %d, network %+v",
 		p.machines, p.hosts, p.hostedRoot, p.useRun, p.splitShare, p.maxUnmatched, p.net)
 }
 

@@ -64,9 +64,9 @@ type author struct {
 	sent   map[*groupSpec]*postbook
 }
 
-func newScript(p *plan, world *groupSpec, epoch uint64, round int) script {
+func newScript(p *plan, world *groupSpec, forming, round int) script {
 	a := &author{
-		plan: p, dice: newDice(p.seed, epoch, uint64(round)),
+		plan: p, dice: newDice(p.seed, uint64(forming), uint64(round)),
 		prefix: fmt.Sprint(round), open: []*groupSpec{world}, sent: map[*groupSpec]*postbook{},
 	}
 	if round == lastRound {
@@ -75,8 +75,8 @@ func newScript(p *plan, world *groupSpec, epoch uint64, round int) script {
 	for range 2 + a.IntN(6) {
 		a.anyStep()
 	}
-	// Epochs rise, so the wrecking stops.
-	if round != lastRound && epoch <= uint64(round+1) && a.oneIn(5) {
+	// Each wreck brings a new forming, so the wrecking stops.
+	if round != lastRound && forming <= round+1 && a.oneIn(5) {
 		a.sabotage(world)
 		return a.script
 	}

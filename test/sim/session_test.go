@@ -91,7 +91,7 @@ func (s *session) work(ctx context.Context) (err error) {
 		if err := s.do(world, "agree on the round", func() error { return muster.AllReduce(ctx, s.world, round[:], muster.Max) }); err != nil {
 			return err
 		}
-		script := newScript(j.plan, world.groupSpec, s.world.Epoch(), round[0])
+		script := newScript(j.plan, world.groupSpec, s.forming.serial, round[0])
 		s.groups, world.received = map[*groupSpec]*group{world.groupSpec: world}, map[stream]int{}
 		for _, step := range script {
 			if err := step.play(s); err != nil {
@@ -179,10 +179,21 @@ func (s *session) explain(g *group, err error) error {
 			a.alsoWorld = true
 		}
 		s.job.locked(func() { s.job.accusations = append(s.job.accusations, a) })
+	case errors.Is(err, muster.ErrPeerClosed) && s.othersBailedOut():
 	default:
 		s.violate("errors", "%s: nothing explains %q", g.name, err)
 	}
 	return err
+}
+
+// othersBailedOut reports whether a rank has failed after closing the world. It
+// cannot rejoin, so it closes its splits ahead of the script.
+func (s *session) othersBailedOut() bool {
+	s.job.mu.Lock()
+	defer s.job.mu.Unlock()
+	return slices.ContainsFunc(s.job.sessions, func(other *session) bool {
+		return other.forming == s.forming && other.stoppedAt < forever && other.closedWorld && !other.completed
+	})
 }
 
 // payload returns the data that a label stands for. It starts with the label, so
