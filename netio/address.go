@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/messages"
 )
 
 // Address says how to reach an endpoint.
@@ -35,7 +37,21 @@ func addrPortOf(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
 }
 
-// dialAddr returns where this host finds an endpoint.
+// onRootHost reports whether the connection stayed on this host.
+func (r rootRoute) onRootHost() bool { return r.local.IsLoopback() || r.local == r.remote }
+
+// dialAddr returns where this host finds an endpoint. Link-local peers are on
+// the link where this one listens. The caller holds e.mu.
+func (e *Endpoint) dialAddr(to Address) string {
+	route := e.route
+	if len(e.listeners) > 0 {
+		if own := addrPortOf(e.listeners[0].Addr()).Addr(); own.Zone() != "" {
+			route.local = own
+		}
+	}
+	return route.dialAddr(to)
+}
+
 func (r rootRoute) dialAddr(to Address) string {
 	target, err := netip.ParseAddrPort(to.HostPort)
 	switch ip := target.Addr(); {
@@ -60,7 +76,11 @@ func (s Settings) network(hostPort string) string {
 
 // splitOptionalPort reads a host or a host:port. A missing port is 0.
 func splitOptionalPort(s string) (host string, port int, err error) {
-	if ip, err := netip.ParseAddr(strings.Trim(s, "[]")); err == nil {
+	bare := s
+	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
+		bare = s[1 : len(s)-1]
+	}
+	if ip, err := netip.ParseAddr(bare); err == nil {
 		return ip.String(), 0, nil
 	}
 	if !strings.Contains(s, ":") {
@@ -85,9 +105,15 @@ func (s Settings) check() error {
 	if _, notIP := netip.ParseAddr(host); err != nil || host != "" && notIP != nil {
 		return fmt.Errorf("the listen address %q is neither an IP address nor an ip:port", s.Listen)
 	}
-	if _, _, err := splitOptionalPort(s.Advertise); err != nil {
-		return fmt.Errorf("the advertised address: %w", err)
+	if host, _, err := splitOptionalPort(s.Advertise); err != nil || host != "" && !isDialable(host) {
+		return fmt.Errorf("the advertised address %q is no host or host:port that another host could dial", s.Advertise)
 	}
 	_, err = parseInterfaceFilter(s.Interfaces)
 	return err
+}
+
+func isDialable(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	_, err := messages.NewID(net.JoinHostPort(host, "1"), "")
+	return err == nil && !ip.IsUnspecified() && ip.Zone() == ""
 }

@@ -27,21 +27,11 @@ func (e *Endpoint) Listen() (Address, error) {
 		return e.address, nil
 	}
 	s := e.cfg.Settings
-	host, port, _ := splitOptionalPort(s.Listen)
-	ip, _ := netip.ParseAddr(host)
-	why := "it is the listen address"
-	if !ip.IsValid() || ip.IsUnspecified() {
-		var err error
-		if ip, why, err = s.choose(e.route.local); err != nil {
-			return Address{}, err
-		}
+	plan, err := s.planListening(e.route)
+	if err != nil {
+		return Address{}, err
 	}
-	// Reaching a public root by loopback says nothing of how others reach us.
-	besideRoot := ip.IsLoopback() && e.route.everywhere && host != ip.String() && s.Advertise == ""
-	if host == "" && !besideRoot {
-		host = ip.String()
-	}
-	listener, err := s.listen(host, port)
+	listener, err := s.listen(plan.host, plan.port)
 	if err != nil {
 		return Address{}, err
 	}
@@ -51,12 +41,43 @@ func (e *Endpoint) Listen() (Address, error) {
 			e.serveOn(local) // without it, peers on this host use TCP
 		}
 	}
-	if !e.route.local.Is6() || e.route.local.Zone() == "" {
-		e.route.local = ip // its zone, if any, is the one for link-local peers
+	if plan.ip.Zone() != "" {
+		e.route.local = plan.ip // its zone is the one for link-local peers
 	}
-	e.address = Address{e.number, s.advertise(ip.WithZone("").String(), listener), besideRoot}
-	e.cfg.Logger.Info().Str("addr", e.address.HostPort).Str("why", why).Msg("listening")
+	e.address = Address{e.number, s.advertise(plan.ip.WithZone("").String(), listener), plan.besideRoot}
+	e.cfg.Logger.Info().Str("addr", e.address.HostPort).Str("why", plan.why).Msg("listening")
 	return e.address, nil
+}
+
+// listenPlan is where a rank's endpoint is to listen.
+type listenPlan struct {
+	host       string // "" is all addresses
+	port       int
+	ip         netip.Addr // for peers to dial
+	why        string
+	besideRoot bool
+}
+
+func (s Settings) planListening(route rootRoute) (plan listenPlan, err error) {
+	plan.host, plan.port, _ = splitOptionalPort(s.Listen)
+	if plan.ip, _ = netip.ParseAddr(plan.host); plan.ip.IsValid() && !plan.ip.IsUnspecified() {
+		plan.why = "it is the listen address"
+		return plan, nil
+	}
+	if plan.ip, plan.why, err = s.choose(route.local); err != nil {
+		return plan, err
+	}
+	// How a host reaches itself says nothing of how others reach it: its name may
+	// resolve to 127.0.1.1, or to an address on a network that they are not on.
+	narrowed := s.Interfaces != "" || plan.ip != route.local
+	ownRoute := route.everywhere && route.onRootHost() && (plan.ip.IsLoopback() || !narrowed)
+	switch {
+	case ownRoute:
+		plan.besideRoot, plan.why = s.Advertise == "", "the root listens on all addresses of this host"
+	case plan.host == "":
+		plan.host = plan.ip.String()
+	}
+	return plan, nil
 }
 
 func (e *Endpoint) listenAsRoot(listen string) error {

@@ -78,7 +78,8 @@ func (s Settings) chooseAmong(all []candidate, toRoot netip.Addr) (netip.Addr, s
 		eligible = append(eligible, c)
 	}
 	if eligible == nil {
-		return netip.Addr{}, "", fmt.Errorf("no interface that is up matches the list %q and has an address of the wanted family; those that are up: %s",
+		return netip.Addr{}, "", fmt.Errorf("no interface that is up matches the list %q and has an address of the wanted family "+
+			"(see MUSTER_SOCKET_IFNAME, MUSTER_SOCKET_FAMILY and their NCCL_ twins); those that are up: %s",
 			s.Interfaces, strings.Join(slices.Compact(names), ", "))
 	}
 	best := slices.MinFunc(eligible, func(a, b candidate) int {
