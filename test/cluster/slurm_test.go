@@ -1,0 +1,91 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Each node has its own /run.
+const slurmConf = `ClusterName=test
+SlurmctldHost=node001
+SlurmUser=root
+AuthInfo=socket=/run/munge.socket
+StateSaveLocation=/run/slurmctld
+SlurmdSpoolDir=/run/slurmd
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+NodeName=node[001,007-008] CPUs=4
+PartitionName=all Nodes=ALL Default=YES State=UP
+`
+
+// startSlurm starts a cluster of three nodes and returns the first.
+func startSlurm(t *testing.T) *host {
+	nodes := connect([]*host{newHost(t, "node001"), newHost(t, "node007"), newHost(t, "node008")})
+	head := nodes[0]
+	head.write("slurm.conf", slurmConf)
+	head.write("munge.key", rand.Text()+rand.Text())
+	for _, node := range nodes {
+		node.env = append(append(node.env, mpiEnv...), "SLURM_CONF="+filepath.Join(head.dir, "slurm.conf"))
+		node.run("mkdir /run/slurmctld /run/slurmd; munged --force --socket /run/munge.socket --pid-file /run/munge.pid " +
+			"--log-file /run/munge.log --seed-file /run/munge.seed --key-file " + filepath.Join(head.dir, "munge.key"))
+	}
+	head.start("slurmctld -D").says("Running as primary controller")
+	for _, node := range nodes {
+		node.start("slurmd -D")
+	}
+	head.run(`until [ "$(sinfo -h -o '%D %t')" = "3 idle" ]; do sleep 0.2; done`)
+	return head
+}
+
+func TestSlurm(t *testing.T) {
+	t.Parallel()
+	head := startSlurm(t)
+	// batch runs a script inside a job that has all three nodes.
+	batch := func(script string) string {
+		return fmt.Sprintf("salloc --immediate=10 -N 3 -n 6 bash -e <<'END'\n%s\nEND", script)
+	}
+	if list := head.run("srun -N 3 printenv SLURM_STEP_NODELIST"); !strings.Contains(list, "node[001,007-008]") {
+		t.Fatalf("Slurm does not compress the node list: %s", list)
+	}
+	for _, c := range []struct {
+		name, script string
+		size         int
+		spread       bool // no host has all ranks
+	}{
+		{"srun", launcherDoc(t, "Slurm")[0], 6, true},
+		{"a step without the first node", "srun -w 'node[007-008]' -n 4 -m cyclic ./app", 4, true},
+		{"srun with PMI variables", "srun --mpi=pmi2 -N 3 ./app", 3, true},
+		{"an allocation with no step", batch("./app"), 1, false},
+		{"muster run", launcherDoc(t, "Slurm")[1], 6, true},
+		{"mpirun in a job", batch("export OMPI_MCA_rmaps_base_mapping_policy=node\n" + launcherDoc(t, "Open MPI")[0]), 4, true},
+		{"mpiexec in a job", batch(launcherDoc(t, "MPICH")[0]), 4, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			formed := job{head.in(t).start(c.script)}.completes(c.size, 1)
+			if spread := formed[0].Local < c.size; spread != c.spread {
+				t.Errorf("rank 0's host has %d of %d ranks", formed[0].Local, c.size)
+			}
+		})
+	}
+	t.Run("two steps at once", func(t *testing.T) {
+		p := head.in(t).start(batch("srun --overlap ./app >a </dev/null & srun --overlap ./app >b </dev/null; wait $!"))
+		p.succeeds()
+		job{head.in(t).start("cat a")}.completes(6, 1)
+		job{head.in(t).start("cat b")}.completes(6, 1)
+	})
+	t.Run("mpirun does not borrow a step's root", func(t *testing.T) {
+		head.in(t).start(batch("mpirun -n 6 ./app")).failsSaying("set MUSTER_ADDR")
+	})
+	t.Run("a batch script without srun", func(t *testing.T) {
+		head.in(t).start("sbatch --wait -N 3 -o batch.out --wrap ./app || { cat batch.out; false; }").failsSaying("start the program with srun")
+	})
+}
