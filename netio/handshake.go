@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
@@ -95,7 +96,7 @@ func (h *handshake) asDialer(mine *wire.Hello, commit func() error) (*wire.Hello
 // sends the verdict.
 func (h *handshake) asListener(mine *wire.Hello) (*wire.Hello, func(wire.Proof_Verdict) error, error) {
 	theirs, proof := &wire.Hello{}, &wire.Proof{}
-	if err := h.read(theirs); errors.Is(err, io.EOF) {
+	if err := h.read(theirs); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, errAbandoned
 	} else if err != nil {
 		return nil, nil, err

@@ -52,7 +52,7 @@ func (e *Endpoint) Link(to Address) *Link {
 	if to.Endpoint == e.number {
 		return e.open(e.number, "this process", (*Link).loop)
 	}
-	return e.open(to.Endpoint, e.route.dialAddr(to), (*Link).dialPeer)
+	return e.open(to.Endpoint, e.dialAddr(to), (*Link).dialPeer)
 }
 
 // RootLink returns the link to the root, and whether it is connected. If it is
@@ -98,6 +98,9 @@ func (l *Link) serve(c greeted) error {
 	l.conn = c.conn
 	e.agreeOnTimeout(l, time.Duration(c.hello.GetFailureTimeoutNs()))
 	e.mu.Unlock()
+	if local, ok := c.conn.(*net.UnixConn); ok {
+		_ = local.SetWriteBuffer(unixBuffer) // the system's limit may be lower
+	}
 	l.out.start(c.conn)
 	if l.peer == 0 {
 		e.tellAll(&Up{l})

@@ -166,6 +166,7 @@ func (l *Link) read(conn net.Conn) error {
 		case err != nil:
 			return err
 		case f != nil:
+			l.out.unanswered.Store(0)
 			l.dispatch(f)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -24,6 +25,9 @@ const (
 	chunkSize = 256 << 10
 	// batchSize bounds the small frames that are written as one.
 	batchSize = 64 << 10
+
+	burstFrames = 4
+	burstGap    = time.Millisecond
 )
 
 // Lane is a priority. Frames in one lane begin in order, and only when those in
@@ -46,23 +50,26 @@ var errWouldBlock = errors.New("the socket is not ready")
 type outbox struct {
 	link  *Link
 	wrote atomic.Bool
+	// unanswered counts the frames sent since one was last read.
+	unanswered atomic.Int32
 
 	// mu is held during non-blocking writes, so that whoever takes it knows
 	// that no borrowed payload is being read.
-	mu      sync.Mutex
-	conn    net.Conn
-	raw     syscall.RawConn // nil unless conn is the system's own
-	direct  func(fd uintptr)
-	queued  [lanes][]*item
-	head    []byte // on its way out, followed by chunk
-	chunk   []byte // borrowed from current
-	current *item
-	scratch []byte // the memory of head, kept for the next one
-	writing bool   // the goroutine runs
-	stopped bool
-	dropped []uint64 // the streams that stopping cut short
-	sent    []*Sent
-	empty   chan struct{}
+	mu       sync.Mutex
+	conn     net.Conn
+	raw      syscall.RawConn // nil unless conn is the system's own
+	direct   func(fd uintptr)
+	queued   [lanes][]*item
+	head     []byte // on its way out, followed by chunk
+	chunk    []byte // borrowed from current
+	current  *item
+	scratch  []byte // the memory of head, kept for the next one
+	writing  bool   // the goroutine runs
+	stopped  bool
+	dropped  []uint64 // the streams that stopping cut short
+	lastSend time.Time
+	sent     []*Sent
+	empty    chan struct{}
 }
 
 // item is a batch of encoded frames, or else a stream.
@@ -84,10 +91,10 @@ func (l *Link) Send(lane Lane, frame *wire.Frame, payload []byte) {
 	}
 	o := &l.out
 	o.mu.Lock()
-	queue := o.queued[lane]
+	queue, inBurst := o.queued[lane], o.inBurst()
 	switch last := len(queue) - 1; {
 	case o.stopped:
-	case o.raw != nil && !o.writing:
+	case o.raw != nil && !o.writing && !inBurst:
 		o.scratch = append(appendHeader(o.scratch[:0], frame, len(payload)), payload...)
 		o.head = o.scratch
 	case last >= 0 && queue[last].batch != nil && len(queue[last].batch) < batchSize:
@@ -95,7 +102,18 @@ func (l *Link) Send(lane Lane, frame *wire.Frame, payload []byte) {
 	default:
 		o.queued[lane] = append(queue, &item{batch: append(appendHeader(nil, frame, len(payload)), payload...)})
 	}
-	o.kick()
+	o.kick(inBurst)
+}
+
+// inBurst reports whether frames are being sent in quick succession with nothing
+// coming back. Those are better written in batches, by the goroutine.
+func (o *outbox) inBurst() bool {
+	if o.unanswered.Add(1) < burstFrames {
+		return false
+	}
+	previous := o.lastSend
+	o.lastSend = time.Now()
+	return o.lastSend.Sub(previous) < burstGap
 }
 
 // NewStream returns a number for Stream.
@@ -113,7 +131,7 @@ func (l *Link) Stream(port *Port, lane Lane, stream uint64, frame *wire.Frame, p
 	} else {
 		o.queued[lane] = append(o.queued[lane], &item{port: port, first: frame, stream: stream, rest: payload})
 	}
-	o.kick()
+	o.kick(false)
 }
 
 // Withdraw takes a stream's payload back at once. It reports whether it came too
@@ -152,7 +170,7 @@ func (o *outbox) start(conn net.Conn) {
 	o.mu.Lock()
 	o.conn, o.raw = conn, rawOf(conn)
 	o.direct = func(fd uintptr) { o.writeSome(fd) }
-	o.kick()
+	o.kick(false)
 }
 
 func (o *outbox) stop() {
@@ -187,9 +205,9 @@ func (o *outbox) flushed() <-chan struct{} {
 }
 
 // kick takes over the held lock, and sees to it that the queue is written.
-func (o *outbox) kick() {
+func (o *outbox) kick(later bool) {
 	if o.conn != nil && !o.writing {
-		if o.raw != nil && o.raw.Control(o.direct) != nil {
+		if !later && o.raw != nil && o.raw.Control(o.direct) != nil {
 			o.discard()
 		}
 		if o.load() {

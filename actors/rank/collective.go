@@ -13,8 +13,9 @@ import (
 
 // order is the sequence of one view's collectives.
 type order struct {
-	entered uint64 // counts those called, and so numbers them
-	queue   []*run // the first is running
+	entered    uint64 // counts those called, and so numbers them
+	allEntered uint64 // the last that every rank is known to have entered
+	queue      []*run // the first is running
 	// recent has the signatures of the last few, by number.
 	recent [8]collective.Signature
 	// early holds data that no step has asked for yet, by number.
@@ -107,7 +108,7 @@ func (e *epoch) enter(q *request, message any) {
 		e.advance(v)
 	}
 	if !q.answered {
-		e.rank.wakeBy(q.since.Add(rollCallAfter))
+		e.rank.wakeBy(q.since.Add(e.unhurried(rollCallAfter)))
 	}
 }
 
@@ -305,6 +306,9 @@ func (r *run) complete() {
 	if err != nil {
 		r.reject(e.rank.cfg.Rank, err)
 		return
+	}
+	if r.plan.Signature.WaitsForAll() {
+		v.order.allEntered = r.seq
 	}
 	reply := messages.Reply{Data: data, Parts: parts}
 	if r.childKey != 0 {

@@ -69,8 +69,8 @@ func (r *rank) activity() *wire.Activity {
 
 func (q *request) waitsFor() ranges.Set {
 	if r, ok := q.task.(*run); ok {
-		if absent, _ := r.absent(); len(absent) > 0 {
-			return ranges.Of(absent.First(maxWaitedFor)...)
+		if absent, _ := r.absent(maxWaitedFor); len(absent) > 0 {
+			return absent
 		}
 		return ranges.Of(r.awaited()...)
 	}

@@ -13,4 +13,7 @@ type Config struct {
 	ID     messages.ID
 	Logger zerolog.Logger
 	Net    netio.Settings
+	// LastEpoch is the last one that an earlier root of the job formed. Ranks
+	// that were in it say so themselves; this is for when all of them are new.
+	LastEpoch uint64
 }

@@ -97,7 +97,7 @@ func (r *root) Receive(ctx actor.Context) {
 
 func (r *root) start(ctx actor.Context) {
 	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
-	r.roster = roster.New(effects{r})
+	r.roster = roster.New(effects{r}, r.cfg.LastEpoch)
 	r.links, r.inquiries = map[uint64]*netio.Link{}, map[uint64]*inquiry{}
 	value, restarted := r.legacies.Load(ctx.Self().Id)
 	if !restarted {

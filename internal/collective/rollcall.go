@@ -21,15 +21,15 @@ type RollCall struct {
 	Claimant  int
 	Signature Signature
 	Began     time.Time
-	// News is set while the neighbours have not heard all of Entered.
-	News bool
+	// TellAt is when the neighbours will hear of Entered, or zero if they have.
+	TellAt time.Time
 }
 
-// Merge adds ranks.
-func (c *RollCall) Merge(entered ranges.Set) {
-	if union := c.Entered.Union(entered); !slices.Equal(union, c.Entered) {
-		c.Entered, c.News = union, true
-	}
+// Merge adds ranks, and reports whether any is new.
+func (c *RollCall) Merge(entered ranges.Set) bool {
+	before := c.Entered
+	c.Entered = before.Union(entered)
+	return !slices.Equal(before, c.Entered)
 }
 
 // RollCalls holds the latest ones, by their collective's number.

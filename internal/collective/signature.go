@@ -61,6 +61,9 @@ func (s Signature) Wire() *wire.Signature {
 // Op returns the kind of collective.
 func (s Signature) Op() Op { return s.op }
 
+// WaitsForAll reports whether no rank completes before all have entered.
+func (s Signature) WaitsForAll() bool { return s.op != Broadcast && s.op != BroadcastInto }
+
 // String completes "rank 2 called …".
 func (s Signature) String() string {
 	switch s.op {

@@ -48,7 +48,7 @@ func (r *Roster) checkIn(c *claim, now time.Time) {
 // resize reports whether a claim to another size prevails.
 func (r *Roster) resize(c *claim, now time.Time) bool {
 	size := int(c.GetSize())
-	if r.epoch > 0 || r.counts[waiting] > 0 {
+	if r.epoch > 0 && r.seats != nil || r.counts[waiting] > 0 {
 		var other *claim
 		for i := range r.seats {
 			if s := &r.seats[i]; s.holder != nil && (other == nil || s.live()) {

@@ -95,8 +95,8 @@ type Roster struct {
 }
 
 // New returns an empty roster. The first check-in sets its size.
-func New(effects Effects) *Roster {
-	return &Roster{effects: effects, byEndpoint: map[uint64]ranges.Set{}}
+func New(effects Effects, lastEpoch uint64) *Roster {
+	return &Roster{effects: effects, epoch: lastEpoch, byEndpoint: map[uint64]ranges.Set{}}
 }
 
 // Handle takes in a frame from a rank.
