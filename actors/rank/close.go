@@ -1,13 +1,9 @@
 package rank
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/match"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/messages/wire"
@@ -18,8 +14,6 @@ const (
 	// poisonedCloseTime is how long closing a poisoned group waits for neighbours
 	// that it has never heard from: they may need its table.
 	poisonedCloseTime = time.Second
-	// maxListed bounds the senders and tags in an ErrUnreceived.
-	maxListed = 8
 )
 
 // closing is the state of a group between Close and its goodbye. The goodbye waits
@@ -225,37 +219,4 @@ func (e *epoch) dropGroups() {
 			e.rank.answer(q, closeReply(g.closing.err))
 		}
 	}
-}
-
-func unreceived(g *group) *messages.Error {
-	var order []match.Key
-	counts, total := map[match.Key]int{}, 0
-	var senders []int
-	for _, v := range g.views {
-		for entry := range v.unmatched.All() {
-			key := match.Key{From: entry.Value.from.rank, Tag: entry.Key.Tag}
-			if total++; counts[key] == 0 && len(order) < maxListed {
-				order = append(order, key)
-			}
-			if slices.Contains(order, key) {
-				counts[key]++
-			}
-			if len(senders) == 0 || senders[len(senders)-1] != key.From {
-				senders = append(senders, key.From)
-			}
-		}
-	}
-	if total == 0 {
-		return nil
-	}
-	var parts []string
-	rest := total
-	for _, key := range order {
-		parts = append(parts, fmt.Sprintf("%d from rank %d with tag %d", counts[key], key.From, key.Tag))
-		rest -= counts[key]
-	}
-	if rest > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", rest))
-	}
-	return fault.New(messages.ErrUnreceived, ranges.Of(senders...).Ranks(), "messages were never received: %s", strings.Join(parts, ", "))
 }

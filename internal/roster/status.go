@@ -1,0 +1,82 @@
+package roster
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/messages/wire"
+)
+
+// Active returns the ports of the ranks that can say what they are doing.
+func (r *Roster) Active() map[int]Addr {
+	active := map[int]Addr{}
+	r.each(func(s *seat) { active[s.holder.rank] = s.holder.addr }, running, closed)
+	return active
+}
+
+// Reach returns the port of a rank, if it is connected.
+func (r *Roster) Reach(rank int) (Addr, error) {
+	switch {
+	case rank >= len(r.seats):
+		return Addr{}, fmt.Errorf("rank %d is out of range for size %d", rank, len(r.seats))
+	case !r.seats[rank].connected || r.seats[rank].left:
+		return Addr{}, fmt.Errorf("rank %d is not connected to the root", rank)
+	}
+	return r.seats[rank].holder.addr, nil
+}
+
+// Status describes the job. Asked holds nil for the ranks that did not answer.
+func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Status {
+	status := &wire.Status{Epoch: r.epoch, Cause: r.poison.GetText(), Seats: make([]*wire.Status_Seat, len(r.seats))}
+	state := messages.JobRunning
+	switch {
+	case r.ended != nil:
+		state, status.Cause = messages.JobEnded, r.ended.GetCause().GetText()
+	case r.epoch == 0 || r.counts[waiting] > 0:
+		state = messages.JobForming
+	case r.counts[closed] == len(r.seats) && len(r.Active()) == 0:
+		state = messages.JobEnded
+	case r.poison != nil:
+		state = messages.JobPoisoned
+	}
+	status.State = string(state)
+	for rank := range r.seats {
+		s := &r.seats[rank]
+		activity, wasAsked := asked[rank]
+		if s.state == waiting {
+			activity = &wire.Activity{Waits: []*wire.Activity_Wait{{Op: "join", AgeNs: int64(now.Sub(s.holder.at))}}}
+		}
+		out := &wire.Status_Seat{Activity: activity, State: string(s.rankState(activity, wasAsked))}
+		if s.holder != nil {
+			out.Host, out.Pid = s.holder.GetPlace().GetHost(), s.holder.GetPlace().GetPid()
+			if !s.live() && s.state != closed {
+				out.Note = s.note()
+			}
+		}
+		status.Seats[rank] = out
+	}
+	return status
+}
+
+func (s *seat) rankState(activity *wire.Activity, asked bool) messages.RankState {
+	switch {
+	case s.state == waiting:
+		return messages.RankJoining
+	case s.state == vacant || s.state == gaveUp:
+		return messages.RankMissing
+	case s.left:
+		return messages.RankClosed
+	case s.silence != "", s.connected && asked && activity == nil:
+		return messages.RankSilent
+	case !s.connected:
+		return messages.RankLost
+	case len(activity.GetWaits()) > 0:
+		return messages.RankWaiting
+	case activity.GetPoisoned():
+		return messages.RankPoisoned
+	case s.state == closed:
+		return messages.RankClosed
+	}
+	return messages.RankRunning
+}
