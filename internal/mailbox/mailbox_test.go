@@ -93,7 +93,7 @@ func TestPanicBouncesItsLetterUnlessHandled(t *testing.T) {
 		case 0:
 			panic("before the answer")
 		case 1:
-			panic(mailbox.Handled(actor.ErrTimeout))
+			panic(mailbox.Seen{Reason: actor.ErrTimeout})
 		}
 		close(survived)
 	}, func(_ *actor.ActorSystem, _ *actor.PID, message any) { bounced <- message.(letter) })
