@@ -20,7 +20,7 @@ func newSystem() *actor.ActorSystem {
 
 func actorsIn(system *actor.ActorSystem) (names []string) {
 	for _, bucket := range system.ProcessRegistry.LocalPIDs.LocalPIDs {
-		names = append(names, bucket.Keys()...)
+		bucket.IterCb(func(name string, _ any) { names = append(names, name) })
 	}
 	slices.Sort(names)
 	return names

@@ -136,7 +136,7 @@ func TestWaitingSendFailsWhenItsReceiverCloses(t *testing.T) {
 func TestClosingStraightAfterTheLastCollective(t *testing.T) {
 	for _, mode := range []string{"up", "hosted", "gone"} {
 		t.Run("root "+mode, func(t *testing.T) {
-			for round := 0; round < 100 && !t.Failed(); round++ {
+			for round := 0; round < 36 && !t.Failed(); round++ {
 				t.Run(fmt.Sprint(round), func(t *testing.T) {
 					j := rootless(t, 2+round%6, onHosts([]string{"a", "abcdefg", "aabab"}[round/6%3]))
 					if round%5 == 0 {

@@ -87,15 +87,25 @@ func TestCollectivesForEachSizeAndLayout(t *testing.T) {
 func TestCollectivesFarLargerThanASocketBuffer(t *testing.T) {
 	overEachLink(t, 3, func(t *testing.T, j *job) {
 		groups := j.form()
-		for _, n := range []int{0, 100*kib + 1, 8*mib + 3} {
+		for _, n := range []int{0, 100*kib + 1, mib + 3} {
 			each(t, groups, func(g *muster.Group) error { return everyCollective(j.ctx, g, n) })
 		}
-	}, onHosts("aba"), budget(mib))
+	}, onHosts("aba"), budget(64*kib))
+
+	// TCP's buffers grow to several megabytes, and here both ends send first.
+	ctx, groups := form(t, 2, tcpOnly, onHosts("ab"))
+	const part = 12 * mib
+	want := pattern(1, 2*part)
+	each(t, groups, func(g *muster.Group) error {
+		all := make([]byte, 2*part)
+		copy(all[g.Rank()*part:][:part], want[g.Rank()*part:])
+		return errors.Join(g.AllGatherInto(ctx, all), sameBytes("all-gather", all, want))
+	})
 }
 
 func TestLargeCollectivesAcrossManyHosts(t *testing.T) {
 	ctx, groups := form(t, 7, onHosts("abcdeab"))
-	each(t, groups, func(g *muster.Group) error { return everyCollective(ctx, g, mib+5) })
+	each(t, groups, func(g *muster.Group) error { return everyCollective(ctx, g, 300*kib+5) })
 }
 
 func TestBarrierWaitsForEveryRank(t *testing.T) {

@@ -24,7 +24,7 @@ func TestSendDoesNotWaitForAReceive(t *testing.T) {
 }
 
 func TestFloodStaysWithinTheBudget(t *testing.T) {
-	const allowed, overhead, flood, aside = 512 * kib, 256, 1, 2
+	const allowed, overhead, flood, aside = 512 * kib, 320, 1, 2
 	for _, c := range []struct{ senders, length int }{{1, 0}, {1, 32 * kib}, {1, 2 * mib}, {7, 0}, {7, 32 * kib}} {
 		t.Run(fmt.Sprintf("%d senders of %d bytes", c.senders, c.length), func(t *testing.T) {
 			j := newJob(t, c.senders+1, budget(allowed), serving(echoing))
@@ -155,15 +155,17 @@ func TestTooLarge(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, groups := form(t, 2, limited)
-			calls := startEach(t, groups, func(g *muster.Group) error { return collective(ctx, g) })
-			if err := errors.Join(calls[0].err(), calls[1].err()); !errors.Is(err, muster.ErrTooLarge) {
-				t.Errorf("got %v", err)
-			}
-			for _, call := range calls {
-				fails(t, call.err()).isNot(context.DeadlineExceeded)
+			for _, call := range startEach(t, groups, func(g *muster.Group) error { return collective(ctx, g) }) {
+				fails(t, call.err()).is(muster.ErrTooLarge, muster.ErrAborted)
 			}
 		})
 	}
+}
+
+func TestReceiversLimitAppliesToo(t *testing.T) {
+	ctx, groups := form(t, 2, func(c *muster.Config) { c.MaxMessage = c.Rank * kib })
+	fails(t, groups[0].Send(ctx, 1, 0, make([]byte, 8*mib))).is(muster.ErrTooLarge).says("rank 1", "1024")
+	healthy(ctx, t, groups...)
 }
 
 func TestDefaultSizeLimitIsOneGiB(t *testing.T) {

@@ -32,7 +32,11 @@ func TestProcessesLearnOfAKill(t *testing.T) {
 
 func TestProcessesCloseStraightAfterTheLastCollective(t *testing.T) {
 	run := func(j *job, program string) {
-		for _, p := range j.spawnAll(program) {
+		ranks := j.spawnAll(program)
+		for range closingRounds {
+			j.report("round", "ok", ranks...)
+		}
+		for _, p := range ranks {
 			p.Wait()
 		}
 	}

@@ -123,7 +123,7 @@ func (j *job) order(order, want string, processes ...*testjob.Process) {
 // lastWords sends a message, takes part in one collective and closes at once.
 func lastWords(ctx context.Context, g *muster.Group, round int) error {
 	next, previous := (g.Rank()+1)%g.Size(), (g.Rank()+g.Size()-1)%g.Size()
-	n := []int{0, 17, 200 * kib}[round%3]
+	n := []int{0, 17, kib, 20 * kib, 140 * kib}[round%5]
 	last := []collective{barrier, broadcast(round%g.Size(), n), func(ctx context.Context, g *muster.Group) error {
 		return checkAllGathers(ctx, g, n)
 	}, func(ctx context.Context, g *muster.Group) error {
@@ -137,7 +137,7 @@ const closingRounds = 100
 // joinAndClose runs many short jobs under one ID. With dropRoot, rank 0 runs a
 // root for each and stops it as soon as the group has formed.
 func joinAndClose(dropRoot bool) func(context.Context, *testjob.Child, muster.Config) error {
-	return func(ctx context.Context, _ *testjob.Child, cfg muster.Config) (err error) {
+	return func(ctx context.Context, c *testjob.Child, cfg muster.Config) (err error) {
 		for round := range closingRounds {
 			var root *muster.Root
 			if dropRoot && cfg.Rank == 0 {
@@ -158,6 +158,7 @@ func joinAndClose(dropRoot bool) func(context.Context, *testjob.Child, muster.Co
 			if err != nil {
 				return fmt.Errorf("round %d: %w", round, err)
 			}
+			c.Say("round", "ok")
 		}
 		return nil
 	}

@@ -110,6 +110,21 @@ func TestCallsFinishOutOfOrder(t *testing.T) {
 	values(slow)
 }
 
+func TestCallsBeyondTheHandlerLimitWaitTheirTurn(t *testing.T) {
+	const limit = 1024
+	gate := newGate()
+	ctx, groups := form(t, 2, gate.serve)
+	var calls []*task
+	for range limit {
+		calls = append(calls, gate.enter(ctx, t, groups[0], 1))
+	}
+	calls = append(calls, do(t, func() error { return errorOf(groups[0].Call(ctx, 1, "wait", nil)) }))
+	fails(t, errorOf(groups[0].Call(within(t, brief/10), 1, "echo", nil))).is(context.DeadlineExceeded)
+	healthy(ctx, t, groups...)
+	close(gate.release)
+	values(calls)
+}
+
 func TestCancellingACallCancelsItsHandler(t *testing.T) {
 	gate := newGate()
 	ctx, groups := form(t, 2, gate.serve)

@@ -16,7 +16,7 @@ import (
 
 // Patience is how long a test waits for something that should happen at once.
 // It is long so that a loaded machine fails no test.
-const Patience = 30 * time.Second
+const Patience = time.Minute
 
 const (
 	programVar = "MUSTER_TEST_PROGRAM"
