@@ -47,11 +47,11 @@ func newPlan(seed uint64) *plan {
 		},
 	}
 	var domain string
-	switch roll := d.IntN(200); {
-	case roll < 5: // two levels of the tree
-		p.size = 20
-	case roll == 5: // a table so long that ranks pass it on
+	switch { // by number, because these take most of the time
+	case seed%300 == 64: // a table so long that ranks pass it on
 		p.size, domain = 64, strings.Repeat(".x", 125)
+	case seed%50 == 20: // two levels of the tree
+		p.size = 20
 	}
 	shared, hosts := d.oneIn(4), 1+d.IntN(p.size)
 	for rank := range p.size {

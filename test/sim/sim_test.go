@@ -22,7 +22,7 @@ var (
 )
 
 const (
-	maxFailures = 25
+	maxFailures = 10
 	// A run takes well under a second. One that takes minutes spins, or waits
 	// for a mutex, and either keeps the fake clock from advancing.
 	realTimeLimit = 3 * time.Minute

@@ -18,7 +18,7 @@ func (p *systemPool) take(n int) []*actor.ActorSystem {
 		}))
 		// Listing the registry's 1,024 buckets would take longer than a run.
 		registry := system.ProcessRegistry.LocalPIDs
-		registry.LocalPIDs = registry.LocalPIDs[:1]
+		registry.LocalPIDs = slices.Clone(registry.LocalPIDs[:1])
 		*p = append(*p, system)
 	}
 	return (*p)[:n]
