@@ -29,6 +29,7 @@ type rootState struct {
 
 func (s *supervisor) spawnRoot(ctx actor.Context) {
 	cfg := s.cfg.Root
+	cfg.LastEpoch = max(cfg.LastEpoch, s.root.epoch)
 	if s.root.id != (messages.ID{}) && cfg.ID == (messages.ID{}) {
 		cfg.ID, cfg.Listen = s.root.id, ""
 	}

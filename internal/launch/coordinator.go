@@ -68,11 +68,14 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 		return c
 	}
 	cfg := l.gang(known.size(), c, l.rootConfig(id))
-	cfg.Restarts = known.Restarts
+	cfg.Restarts, cfg.Root.LastEpoch = known.Restarts, known.Epoch
 	go func() {
 		c.end(judge(supervisor.Run(ctx, l.system, cfg, func(event any) {
-			if restart, ok := event.(messages.Restarted); ok {
-				c.note(restart.Attempt, restartLine(restart, l.MaxRestarts))
+			switch e := event.(type) {
+			case messages.Formed:
+				c.formed(e.Epoch)
+			case messages.Restarted:
+				c.restarted(e.Attempt, restartLine(e, l.MaxRestarts))
 			}
 		})))
 	}()
@@ -122,6 +125,12 @@ func (c *coordinator) touch(node int) {
 	c.changed.ring()
 }
 
+func (c *coordinator) touchAll() {
+	for node := range c.nodes {
+		c.touch(node)
+	}
+}
+
 func (c *coordinator) exited(life *remoteLife, err error) {
 	c.lives[life.Rank] = nil
 	life.exit(err)
@@ -165,7 +174,14 @@ func (c *coordinator) welcome(hellos []hello) {
 	}
 }
 
-func (c *coordinator) note(restarts int, line string) {
+func (c *coordinator) formed(epoch uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.job.Epoch = epoch
+	c.touchAll()
+}
+
+func (c *coordinator) restarted(restarts int, line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.job.Restarts = max(c.job.Restarts, restarts)
@@ -173,8 +189,8 @@ func (c *coordinator) note(restarts int, line string) {
 		if n := &c.nodes[node]; len(n.notes) < maxNotes {
 			n.notes = append(n.notes, line)
 		}
-		c.touch(node)
 	}
+	c.touchAll()
 }
 
 func (c *coordinator) end(o outcome) {
@@ -182,9 +198,7 @@ func (c *coordinator) end(o outcome) {
 	defer c.mu.Unlock()
 	c.outcome = &o
 	c.port.release()
-	for node := range c.nodes {
-		c.touch(node)
-	}
+	c.touchAll()
 }
 
 // orders returns what a node should be told, if that has changed.

@@ -42,7 +42,8 @@ type rules struct {
 type job struct {
 	RootPort int
 	Restarts int
-	Ranks    []int // by node
+	Epoch    uint64 // the ranks' last
+	Ranks    []int  // by node
 }
 
 // span returns the ranks of a node, from first up to but excluding end.
@@ -148,8 +149,8 @@ func greet(ctx context.Context, g *muster.Group, mine hello) ([]hello, error) {
 func agree(hellos []hello) (job, error) {
 	var known job
 	for _, h := range hellos {
-		if h.Job.Ranks != nil && h.Job.Restarts >= known.Restarts {
-			known = h.Job
+		if j := h.Job; j.Ranks != nil { // some may have missed the last orders
+			known = job{j.RootPort, max(j.Restarts, known.Restarts), max(j.Epoch, known.Epoch), j.Ranks}
 		}
 	}
 	ranks := make([]int, len(hellos))
