@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/rank"
+	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/messages"
+)
+
+// trainer is one member of a gang. At each step it adds the sum of all ranks'
+// shares to a total, as data-parallel training adds gradients to a model.
+type trainer struct {
+	job    *Job
+	seat   supervisor.Seat
+	report *actor.PID
+
+	rank *actor.PID
+	// then takes the reply to the request under way. There is only ever one, so
+	// requests need no IDs to tell them apart.
+	then func(actor.Context)
+
+	epoch       uint64
+	step, total int64
+}
+
+// leaveID marks the last request, whose error cannot undo a finished job.
+const leaveID messages.RequestID = 1
+
+// wantTotal is what a job's total comes to if no step is lost or repeated.
+func wantTotal(job *Job) int64 {
+	size := int64(job.Size)
+	return size * (size + 1) / 2 * job.Steps * (job.Steps + 1) / 2
+}
+
+func (t *trainer) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *actor.Started:
+		t.rank = ctx.Spawn(rank.Props(rank.Config{ID: t.seat.ID, Rank: t.seat.Rank, Size: t.seat.Size}))
+		t.ask(ctx, messages.Join{}, t.catchUp)
+	case messages.Ready:
+		t.epoch = m.Epoch
+	case messages.Reply:
+		switch {
+		case m.ID == leaveID, errors.Is(m.Err, messages.ErrFinished):
+			ctx.Stop(ctx.Self()) // which tells the supervisor that the work is done
+		case errors.Is(m.Err, messages.ErrLost):
+			t.ask(ctx, messages.Rejoin{}, t.catchUp)
+		case m.Err != nil:
+			ctx.Send(ctx.Parent(), messages.Fail{Err: m.Err})
+		default:
+			t.then(ctx)
+		}
+	}
+}
+
+// HandleFailure makes a panic of the rank actor a failure of this member.
+func (t *trainer) HandleFailure(_ *actor.ActorSystem, self actor.Supervisor, _ *actor.PID, _ *actor.RestartStatistics, reason, message any) {
+	self.EscalateFailure(reason, message)
+}
+
+func (t *trainer) ask(ctx actor.Context, request any, then func(actor.Context)) {
+	t.then = then
+	ctx.Request(t.rank, request)
+}
+
+// catchUp begins each epoch. A replacement knows nothing, and a survivor may have
+// missed the last step. Both numbers only grow, so the largest are the newest.
+func (t *trainer) catchUp(ctx actor.Context) {
+	state := []int64{t.step, t.total}
+	t.ask(ctx, messages.AllReduce{Values: messages.NumbersOf(state), Op: messages.Max}, func(ctx actor.Context) {
+		t.step, t.total = state[0], state[1]
+		t.train(ctx)
+	})
+}
+
+func (t *trainer) train(ctx actor.Context) {
+	if t.job.Steps > 0 && t.step == t.job.Steps {
+		t.ask(ctx, messages.Finish{}, t.leave)
+		return
+	}
+	step := t.step + 1
+	if step == t.job.PanicStep && t.seat.Rank == int(t.job.PanicRank) && t.seat.Attempt == 0 {
+		panic(fmt.Sprintf("a bug in step %d", step))
+	}
+	share := []int64{step * int64(t.seat.Rank+1)}
+	t.ask(ctx, messages.AllReduce{Values: messages.NumbersOf(share), Op: messages.Sum}, func(ctx actor.Context) {
+		t.step, t.total = step, t.total+share[0]
+		t.train(ctx)
+	})
+}
+
+func (t *trainer) leave(ctx actor.Context) {
+	ctx.Send(t.report, &Result{Job: t.job.Name, Total: t.total, Epoch: t.epoch})
+	ctx.Request(t.rank, messages.Leave{ID: leaveID})
+}
