@@ -23,10 +23,10 @@ func rawOf(conn net.Conn) syscall.RawConn {
 }
 
 func outcome(n int, err error) (int, error) {
-	switch err { //nolint:errorlint // a bare errno, on the hottest path
-	case nil:
+	switch {
+	case err == nil:
 		return n, nil
-	case syscall.EAGAIN:
+	case errors.Is(err, syscall.EAGAIN):
 		return 0, errWouldBlock
 	}
 	return 0, err
