@@ -90,7 +90,7 @@ func (l *Link) Send(lane Lane, frame *wire.Frame, payload []byte) {
 	}
 	o := &l.out
 	o.mu.Lock()
-	queue, inBurst := o.queued[lane], o.inBurst()
+	queue, inBurst := o.queued[lane], lane != Urgent && o.inBurst()
 	switch last := len(queue) - 1; {
 	case o.stopped:
 	case o.raw != nil && !o.writing && !inBurst:

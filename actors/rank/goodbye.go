@@ -27,7 +27,6 @@ func (e *epoch) sayGoodbye() {
 		bye.Gone = ranges.Set(bye.Gone).Union(ranges.Of(e.rank.cfg.Rank))
 	}
 	body := &wire.Frame_Bye{Bye: bye}
-	e.reportPoison()
 	e.toRoot(&wire.Frame{Body: body})
 	for _, p := range e.peers {
 		if !e.isMe(p.rank) && !e.left.Has(p.rank) && (p.link != nil || p.fate == nil && !p.suspect) {

@@ -21,7 +21,6 @@ func (e *epoch) abort(g *group, reason error) {
 		err = fault.Also(err, opaque{reason})
 	}
 	e.poisonAs(g, cause, err)
-	e.reportIfWorld(g)
 }
 
 // opaque lets an abort match its cause, without taking on the kind of a muster
@@ -32,17 +31,9 @@ func (o opaque) Is(target error) bool {
 	return target != messages.ErrLost && target != messages.ErrMismatch && errors.Is(o.error, target)
 }
 
-// poison is for a cause that this rank has found.
 func (e *epoch) poison(g *group, cause *wire.Cause) {
 	if g.poison == nil {
 		e.poisonAs(g, cause, fault.OfCause(cause, e.size()))
-		e.reportIfWorld(g)
-	}
-}
-
-func (e *epoch) reportIfWorld(g *group) {
-	if g.key == worldKey {
-		e.reportPoison()
 	}
 }
 
@@ -67,8 +58,8 @@ func (e *epoch) poisonAll(cause *wire.Cause, err *messages.Error) {
 func (e *epoch) onPoison(key uint64, cause *wire.Cause) {
 	cause.Text = fault.Text(cause.GetText())
 	lost := e.noteFate(cause)
-	if g := e.groups[key]; g != nil && g.poison == nil {
-		e.poisonAs(g, cause, fault.OfCause(cause, e.size()))
+	if g := e.groups[key]; g != nil {
+		e.poison(g, cause)
 	}
 	e.spreadLoss(lost, cause)
 }
@@ -112,7 +103,8 @@ func (e *epoch) spreadLoss(p *peer, cause *wire.Cause) {
 	}
 }
 
-// poisonAs ends all work in a group, and floods the poison. Callers get err.
+// poisonAs floods a poison, and then ends all work in its group with err. That
+// order matters, since a program may exit as soon as a call fails.
 func (e *epoch) poisonAs(g *group, cause *wire.Cause, err *messages.Error) {
 	if g.poison != nil {
 		return
@@ -129,6 +121,7 @@ func (e *epoch) poisonAs(g *group, cause *wire.Cause, err *messages.Error) {
 
 	// Any peer may hear this rank's goodbye, so each must hear the poison first.
 	if g.key == worldKey {
+		e.reportPoison()
 		for _, p := range e.peers {
 			e.meet(g, p)
 		}
@@ -205,6 +198,5 @@ func (e *epoch) blameSelf(why string) { e.declare(fault.Lost(e.rank.me(), "%s", 
 func (e *epoch) abandon(cause *wire.Cause) {
 	e.farewell = cause
 	e.poisonAll(cause, errClosed())
-	e.reportPoison()
 	e.dropGroups()
 }

@@ -130,5 +130,4 @@ func (e *epoch) giveUp(r *run, reason error, waited time.Duration) {
 	}
 	g := r.view.group
 	e.poisonAs(g, cause, fault.Also(fault.OfCause(cause, e.size()), opaque{reason}))
-	e.reportIfWorld(g)
 }

@@ -201,7 +201,7 @@ func (r *root) onDown(down *netio.Down) {
 func (r *root) send(to roster.Addr, frame *wire.Frame, payload []byte) {
 	if link := r.links[to.Endpoint]; link != nil {
 		frame.To, frame.From = to.Port, netio.RootPort
-		link.Send(netio.Urgent, frame, payload)
+		link.Send(netio.High, frame, payload) // urgent frames are never batched
 	}
 }
 
