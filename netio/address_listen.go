@@ -41,9 +41,6 @@ func (e *Endpoint) Listen() (Address, error) {
 			e.serveOn(local) // without it, peers on this host use TCP
 		}
 	}
-	if plan.ip.Zone() != "" {
-		e.route.local = plan.ip // its zone is the one for link-local peers
-	}
 	e.address = Address{e.number, s.advertise(plan.ip.WithZone("").String(), listener), plan.besideRoot}
 	e.cfg.Logger.Info().Str("addr", e.address.HostPort).Str("why", plan.why).Msg("listening")
 	return e.address, nil
@@ -135,7 +132,11 @@ func (s Settings) listen(host string, port int) (net.Listener, error) {
 		return s.transport().Listen(s.network(addr), addr)
 	}
 	if port != 0 || s.Ports == (PortRange{}) {
-		return try(port)
+		listener, err := try(port)
+		if port == 0 && errors.Is(err, syscall.EADDRINUSE) {
+			err = fmt.Errorf("the host is out of ephemeral ports, and needs one for each listener and each TCP connection: %w", err)
+		}
+		return listener, err
 	}
 	// Ranks that start together would collide if all began at the first.
 	count := s.Ports.Last - s.Ports.First + 1
