@@ -31,7 +31,7 @@ func TestFloodStaysWithinTheBudget(t *testing.T) {
 			groups := j.form()
 			healthy(j.ctx, t, groups...)
 			data, fits := pattern(1, c.length), allowed/(c.length+overhead)
-			count := 2*fits/c.senders + 3
+			count := fits + 2 // so that no sender can finish
 			heap := liveHeap()
 			var sent atomic.Int64
 			floods := startEach(t, groups[1:], func(g *muster.Group) error {
