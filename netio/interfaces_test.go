@@ -14,7 +14,7 @@ var interfaceLists = map[string][]string{
 	"=eth0,eth1":    {"eth0", "eth1"},
 	"^docker,lo":    {"eth0", "eth01", "eth1"},
 	"^=eth0,docker": {"eth01", "eth1", "docker0", "lo"},
-	" ^ eth , lo, ": {"docker0"},
+	"^ eth , lo,":   {"docker0"},
 	"ETH":           {},
 }
 

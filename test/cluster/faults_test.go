@@ -20,12 +20,16 @@ func TestBlockedPairIsNamed(t *testing.T) {
 			hosts := connect(newHosts(t, 4))
 			hosts[1].filter("ip saddr " + lanAddr(3) + " meta l4proto tcp " + verdict)
 			hosts[3].filter("ip saddr " + lanAddr(1) + " meta l4proto tcp " + verdict)
-			for _, p := range startRanks(hosts, "./app", rootOnNode1, shortTimeout, "MUSTER_PORTS=7100") {
+			j := startRanks(hosts, "./app", rootOnNode1, shortTimeout, "MUSTER_PORTS=7100")
+			for _, p := range j {
 				e := p.event(Lost, 0)
 				tried := strings.Contains(e.Err, lanAddr(1)+":7100") || strings.Contains(e.Err, lanAddr(3)+":7100")
 				if !slices.Equal(e.Blamed, []int{1, 3}) || !tried {
 					t.Errorf("rank %d blames %v, want ranks 1 and 3 and the address tried: %s", e.Rank, e.Blamed, e.Err)
 				}
+			}
+			for _, p := range j {
+				p.failsSaying("giving up")
 			}
 		})
 	}
@@ -34,15 +38,16 @@ func TestBlockedPairIsNamed(t *testing.T) {
 // Every rank must name the one that was cut off. A link that fails between two
 // live ranks names both, so where some packets still pass, one more may be named.
 func TestPartitionHeals(t *testing.T) {
-	const cut = 2
-	others := "ip saddr != " + lanAddr(cut) + " iifname eth0 drop"
+	const others = "iifname eth0 drop"
 	for name, c := range map[string]struct {
+		cut              int
 		atCut, elsewhere string
 		maxBlamed        int
 	}{
-		"both ways":    {others, dropFrom(cut), 1},
-		"cannot speak": {"", dropFrom(cut), 1},
-		"cannot hear":  {others, "", 2},
+		"both ways":    {2, others, dropFrom(2), 1},
+		"the root too": {0, others, dropFrom(0), 1},
+		"cannot speak": {2, "", dropFrom(2), 1},
+		"cannot hear":  {2, others, "", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -51,7 +56,7 @@ func TestPartitionHeals(t *testing.T) {
 			j := startRanks(hosts, app, rootOnNode1, shortTimeout)
 			j.forms(0)
 			for i, h := range hosts {
-				if i == cut {
+				if i == c.cut {
 					h.filter(c.atCut)
 				} else {
 					h.filter(c.elsewhere)
@@ -59,8 +64,8 @@ func TestPartitionHeals(t *testing.T) {
 			}
 			for rank, p := range j {
 				e := p.event(Lost, 0)
-				if rank != cut && (!slices.Contains(e.Blamed, cut) || len(e.Blamed) > c.maxBlamed) {
-					t.Errorf("rank %d blames %v, want rank %d: %s", rank, e.Blamed, cut, e.Err)
+				if rank != c.cut && (!slices.Contains(e.Blamed, c.cut) || len(e.Blamed) > c.maxBlamed) {
+					t.Errorf("rank %d blames %v, want rank %d: %s", rank, e.Blamed, c.cut, e.Err)
 				}
 			}
 			for _, h := range hosts {

@@ -41,6 +41,18 @@ func TestRunAcrossHosts(t *testing.T) {
 	}
 }
 
+func TestRunInAnIndexedJob(t *testing.T) {
+	startNodes(connect(newHosts(t, 2)), "JOB_COMPLETION_INDEX=$NODE muster run -n 2 -- ./app", "MUSTER_SIZE=2", rootOnNode1).completes(4, 1)
+}
+
+func TestRunOnALinkLocalNetwork(t *testing.T) {
+	hosts, lan := newHosts(t, 2), newNetwork(t)
+	for i, h := range hosts {
+		lan.plug(h, fmt.Sprint("eth", i), fmt.Sprintf("fe80::%d/64", i+1))
+	}
+	startNodes(hosts, `muster run -n 2 --nodes 2 --node-rank $NODE --addr "[fe80::1%eth$NODE]:7000" -- ./app`).completes(4, 1)
+}
+
 func TestRunBehindAFirewall(t *testing.T) {
 	hosts := connect(newHosts(t, 3))
 	for _, h := range hosts {
