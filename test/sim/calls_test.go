@@ -27,6 +27,10 @@ func (l *life) handlers() map[string]muster.Handler {
 		},
 		"fail":  func(context.Context, int, []byte) ([]byte, error) { return nil, errors.New("fail as asked") },
 		"panic": func(context.Context, int, []byte) ([]byte, error) { panic("panic as asked") },
+		"wait": func(ctx context.Context, _ int, _ []byte) ([]byte, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		},
 		"block": func(ctx context.Context, from int, _ []byte) ([]byte, error) {
 			began := now()
 			select {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,6 +21,7 @@ type faultKind string
 const (
 	crash     faultKind = "crash"
 	powerLoss faultKind = "power loss" // a crash that sends no FIN
+	stop      faultKind = "stop an actor"
 	pause     faultKind = "pause"
 	supplant  faultKind = "pause and replace"
 	isolate   faultKind = "isolate"
@@ -41,7 +43,7 @@ type fault struct {
 
 func newFault(d dice, p *plan) fault {
 	f := fault{
-		kind: pick(d, crash, crash, crash, powerLoss, pause, supplant, isolate, partition,
+		kind: pick(d, crash, crash, crash, powerLoss, stop, stop, pause, supplant, isolate, partition,
 			cut, cutOneWay, reset, reset, slow, rootLoss, rootLoss),
 		overlaps: d.oneIn(2),
 		writes:   pick(d, d.scale(30*p.size), 1+d.IntN(30*p.size)),
@@ -103,7 +105,9 @@ func (j *job) crashAtWrite(f fault) {
 
 // inject starts a fault, and returns what ends it, if anything does.
 func (j *job) inject(f fault) (heal func()) {
-	j.total.count("faults: " + string(f.kind))
+	if f.kind != stop { // which may find no actor
+		j.total.count("faults: " + string(f.kind))
+	}
 	all := append([]*machine(nil), j.machines...)
 	if !j.hostedRoot {
 		all = append(all, j.rootMachine)
@@ -112,6 +116,9 @@ func (j *job) inject(f fault) (heal func()) {
 	o := &outage{kind: f.kind, from: now(), until: forever, side: all[:1], others: all[1:]}
 	var undo []func()
 	switch victim := all[0]; f.kind {
+	case stop:
+		j.stopActor(f.dice)
+		return nil
 	case reset:
 		j.resetLink(f.dice.oneIn(3))
 		return nil
@@ -167,6 +174,25 @@ func (j *job) record(o *outage, text string) (end func()) {
 	return func() {
 		j.note("fault", "over: %s", text)
 		j.locked(func() { o.until = now() })
+	}
+}
+
+// stopActor stops one rank, and leaves its process and endpoint running.
+func (j *job) stopActor(d dice) {
+	var victim *life
+	j.locked(func() {
+		lives := slices.DeleteFunc(slices.Clone(j.lives), func(l *life) bool { return !l.alive() || l.actor == nil })
+		if len(lives) > 0 {
+			victim = pick(d, lives...)
+			victim.stopped.Store(true)
+			victim.killedAt = now()
+			j.endLife(victim, false)
+		}
+	})
+	if victim != nil {
+		j.total.count("faults: " + string(stop))
+		j.note("fault", "the actor of %s is stopped", victim.name)
+		victim.process.system.Root.Stop(victim.actor)
 	}
 }
 

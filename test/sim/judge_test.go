@@ -104,7 +104,7 @@ func (h *history) failedIn(a accusation, rank int) bool {
 		entered = true
 		// A rank that rejoins after the world's poison passes that poison on. Only
 		// a split, which an abort has not touched, may lose the rank itself.
-		if s.process.crashedAt <= a.at || s.quitAt <= a.at || h.supplanted(s.life, a.at) || !a.spec.world && s.stoppedAt <= a.at {
+		if s.killedAt <= a.at || s.quitAt <= a.at || h.supplanted(s.life, a.at) || !a.spec.world && s.stoppedAt <= a.at {
 			return true
 		}
 	}
@@ -161,7 +161,7 @@ func (j *job) judgeDetection() {
 		if f.poisoned {
 			j.mustEnd(f, f.endedAt, promptly, nil, "was poisoned")
 		}
-		if crashed := f.process.crashedAt; crashed <= f.endedAt && crashed < f.stoppedAt && crashed < forever {
+		if crashed := f.killedAt; crashed <= f.endedAt && crashed < f.stoppedAt && crashed < forever {
 			j.mustEnd(f, crashed, promptly, nil, "crashed")
 		}
 		for _, o := range j.outages {
@@ -183,7 +183,7 @@ func (j *job) mustEnd(cause *fate, at, limit time.Duration, own *outage, what st
 		due := max(at, f.openedAt) + limit
 		if due < now() && !j.disturbed(at, due, own) {
 			j.total.count("detections timed")
-			if min(f.endedAt, f.process.crashedAt) > due {
+			if min(f.endedAt, f.killedAt) > due {
 				j.violateAt(due, "detection", "%s: %s in %s is still healthy %v after %s %s", f.name, f.spec.name, f.stamp, limit, cause.name, what)
 			}
 		}

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/asynkron/protoactor-go/actor"
+
 	"github.com/muster/muster"
+	"github.com/muster/muster/actors/rank"
 )
 
 // life is one holder of a rank, from its Join to its Close.
@@ -16,17 +20,20 @@ type life struct {
 	rank    int
 	name    string
 	dice    dice
+	stopped atomic.Bool // its actor was, by a fault
 
 	// Under job.mu:
 	bornAt, endedAt time.Duration
+	killedAt        time.Duration // by a crash or a stop
 	succeeded       bool
-	session         *session // the latest
+	actor           *actor.PID // if the life has spawned it itself
+	session         *session   // the latest
 }
 
 func (l *life) alive() bool { return l.endedAt == forever }
 
 // counts reports whether what this life sees is held against muster.
-func (l *life) counts() bool { return !l.process.dead() && l.job.ctx.Err() == nil }
+func (l *life) counts() bool { return !l.process.dead() && !l.stopped.Load() && l.job.ctx.Err() == nil }
 
 func (l *life) violate(invariant, format string, args ...any) {
 	if l.counts() {
@@ -56,7 +63,7 @@ func (l *life) byHand(cfg muster.Config) error {
 	}
 	var g *muster.Group
 	err := l.job.call(l.name, "join", func() (err error) {
-		g, err = muster.Join(joinCtx, cfg)
+		g, err = l.join(joinCtx, cfg)
 		return err
 	})
 	if errors.Is(err, context.DeadlineExceeded) && joinCtx.Err() != nil {
@@ -77,6 +84,20 @@ func (l *life) byHand(cfg muster.Config) error {
 	}
 	l.checkJoinError(err)
 	return err
+}
+
+// join spawns the rank actor itself if it can, so that a fault can stop it.
+func (l *life) join(ctx context.Context, cfg muster.Config) (*muster.Group, error) {
+	if cfg.HostRoot || l.dice.oneIn(3) {
+		return muster.Join(ctx, cfg)
+	}
+	pid := cfg.System.Root.Spawn(rank.Props(rank.Config{
+		ID: cfg.ID, Rank: cfg.Rank, Size: cfg.Size, Handlers: cfg.Handlers, SplitShare: cfg.SplitShare,
+		Host: cfg.Host, FailureTimeout: cfg.FailureTimeout, MaxUnmatched: cfg.MaxUnmatched,
+		Logger: cfg.Logger, Net: cfg.Net, Endpoint: cfg.Endpoint,
+	}))
+	l.job.locked(func() { l.actor = pid })
+	return muster.Attach(ctx, cfg.System, pid)
 }
 
 func (l *life) underRun(cfg muster.Config) error {

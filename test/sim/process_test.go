@@ -26,11 +26,10 @@ func (m *machine) String() string { return m.name }
 // have to unwind, but nothing that they do or see counts.
 type process struct {
 	*memnet.Process
-	machine   *machine
-	system    *actor.ActorSystem
-	endpoint  *muster.Endpoint // if it runs several ranks
-	ctx       context.Context
-	crashedAt time.Duration
+	machine  *machine
+	system   *actor.ActorSystem
+	endpoint *muster.Endpoint // if it runs several ranks
+	ctx      context.Context
 }
 
 func (p *process) dead() bool {
@@ -55,7 +54,7 @@ func (j *job) processOn(m *machine) *process {
 // startProcess needs j.mu.
 func (j *job) startProcess(m *machine) *process {
 	ctx, cancel := context.WithCancel(j.ctx)
-	p := &process{Process: j.net.Start(m.addr), machine: m, system: j.newSystem(m.name), ctx: ctx, crashedAt: forever}
+	p := &process{Process: j.net.Start(m.addr), machine: m, system: j.newSystem(m.name), ctx: ctx}
 	m.process = p
 	if len(m.ranks) > 1 {
 		var err error
@@ -87,9 +86,9 @@ func (j *job) config(p *process, who string) muster.Config {
 
 // bury ends the lives of a process that has crashed. It needs j.mu.
 func (j *job) bury(p *process) {
-	p.crashedAt = now()
 	for _, l := range j.lives {
 		if l.process == p {
+			l.killedAt = min(l.killedAt, now())
 			j.endLife(l, false)
 		}
 	}
@@ -138,7 +137,7 @@ func (j *job) startLife(m *machine, rank int) {
 	}
 	l := &life{
 		job: j, process: m.process, rank: rank, name: fmt.Sprintf("r%d.%d", rank, predecessors),
-		dice: j.dice.fork(), bornAt: now(), endedAt: forever,
+		dice: j.dice.fork(), bornAt: now(), endedAt: forever, killedAt: forever,
 	}
 	j.lives = append(j.lives, l)
 	j.running++

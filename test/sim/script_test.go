@@ -102,6 +102,8 @@ func (a *author) anyStep() {
 	g := pick(a.dice, pick(a.dice, a.open...), a.open[len(a.open)-1])
 	isSplit := g.owner == g && !g.world
 	switch roll := a.IntN(20); {
+	case a.oneIn(40):
+		a.add(g, "nap", playNap)
 	case roll < 6:
 		a.exchange(g)
 	case roll < 9:
@@ -112,11 +114,23 @@ func (a *author) anyStep() {
 		a.add(g, "calls", playCalls)
 	case roll < 15 && isSplit:
 		a.sabotage(g)
-	case roll < 16 && isSplit:
+	case roll < 16 && isSplit && len(g.ranks) > 1:
+		a.forget(g)
+		a.add(g, "desertion", playDesertion)
+	case roll < 17 && isSplit:
 		a.close(g)
 	default:
 		a.add(g, "collective", playCollective)
 	}
+}
+
+// playNap keeps the others waiting, for up to longer than the time-out. A rank
+// that is only slow has not failed.
+func playNap(_ *session, g *group, shared dice) error {
+	if shared.IntN(g.Size()) == g.Rank() {
+		time.Sleep(time.Duration(shared.Int64N(int64(3 * failureTimeout / 2))))
+	}
+	return nil
 }
 
 func (a *author) newGroup(kind string, ranks []int, owner *groupSpec) *groupSpec {

@@ -186,13 +186,13 @@ func (s *session) explain(g *group, err error) error {
 	return err
 }
 
-// othersBailedOut reports whether a rank has failed after closing the world. It
-// cannot rejoin, so it closes its splits ahead of the script.
+// othersBailedOut reports whether a rank has failed when some had closed the
+// world. It cannot rejoin, so it closes its splits ahead of the script.
 func (s *session) othersBailedOut() bool {
 	s.job.mu.Lock()
 	defer s.job.mu.Unlock()
-	return slices.ContainsFunc(s.job.sessions, func(other *session) bool {
-		return other.forming == s.forming && other.stoppedAt < forever && other.closedWorld && !other.completed
+	return s.job.closing && slices.ContainsFunc(s.job.sessions, func(other *session) bool {
+		return other.forming == s.forming && other.stoppedAt < forever && !other.completed
 	})
 }
 
