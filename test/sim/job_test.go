@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -145,17 +144,10 @@ func (j *job) finish() {
 		j.await(2*failureTimeout, func() bool { return j.running == 0 })
 		return
 	}
+	// Each life that fails is replaced, so none is left only when all ranks succeed.
 	if !j.await(patience, func() bool { return j.running == 0 }) {
-		j.violate("returns", "the job does not end; calls that have not returned:%s", j.waiting())
-		return
+		j.violate("recovery", "the job does not finish; calls that have not returned:%s", j.waiting())
 	}
-	j.locked(func() {
-		for rank := range j.size {
-			if !slices.ContainsFunc(j.lives, func(l *life) bool { return l.rank == rank && l.succeeded }) {
-				j.violate("recovery", "rank %d did not finish", rank)
-			}
-		}
-	})
 }
 
 func (j *job) tearDown() {

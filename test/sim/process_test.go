@@ -87,10 +87,15 @@ func (j *job) config(p *process, who string) muster.Config {
 // bury ends the lives of a process that has crashed. It needs j.mu.
 func (j *job) bury(p *process) {
 	for _, l := range j.lives {
-		if l.process == p {
-			l.killedAt = min(l.killedAt, now())
-			j.endLife(l, false)
+		if l.process != p {
+			continue
 		}
+		l.killedAt = min(l.killedAt, now())
+		if l.succeeded { // a scheduler sees only that the whole process has failed
+			l.succeeded = false
+			j.startLifeAfter(time.Millisecond, p.machine, l.rank)
+		}
+		j.endLife(l, false)
 	}
 }
 
