@@ -106,6 +106,8 @@ func (e *epoch) onCollectiveData(p *parcel) {
 	switch {
 	case !e.checkSignature(v, number, source, theirs), v.group.closing != nil:
 		e.discard(p)
+	case theirs.Op() == collective.Finish && e.rank.finished(): // see finishEarly
+		e.discard(p)
 	case o.quit != nil && number >= o.quit.GetNumber():
 		e.discard(p)
 		e.sendQuit(v, p.from.rank)

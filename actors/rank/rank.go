@@ -96,6 +96,7 @@ func (r *rank) Receive(ctx actor.Context) {
 	case *actor.Terminated:
 		r.proxies.onTerminated(m.Who)
 		r.stopIfDone()
+	case *actor.DeadLetterResponse: // a caller or the parent has gone
 	case *actor.Started:
 		r.start(ctx)
 	case *actor.Restarting:
