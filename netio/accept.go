@@ -121,7 +121,7 @@ func (e *Endpoint) greet(conn net.Conn) {
 func (e *Endpoint) logDrop(conn net.Conn, err error) {
 	event := e.dropLog.Warn
 	if errors.Is(err, errAbandoned) || e.ctx.Err() != nil {
-		event = e.cfg.Logger.Debug
+		event = e.dropLog.Debug
 	}
 	event().Stringer("from", conn.RemoteAddr()).Err(err).Msg("dropped a connection")
 }

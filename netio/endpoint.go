@@ -105,7 +105,7 @@ func newEndpoint(cfg Config) (*Endpoint, error) {
 	e := &Endpoint{
 		cfg:     cfg,
 		number:  binary.LittleEndian.Uint64(random[:]) | 1,
-		dropLog: cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second}),
+		dropLog: cfg.Logger.Sample(zerolog.LevelSampler{DebugSampler: fewLines(), WarnSampler: fewLines()}),
 		retime:  make(chan struct{}, 1),
 		ports:   map[uint32]*Port{},
 		links:   map[uint64]*Link{},
@@ -114,6 +114,8 @@ func newEndpoint(cfg Config) (*Endpoint, error) {
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	return e, nil
 }
+
+func fewLines() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second} }
 
 // ID returns the ID of the endpoint's job.
 func (e *Endpoint) ID() messages.ID { return e.cfg.ID }
