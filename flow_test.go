@@ -174,28 +174,26 @@ func TestDefaultSizeLimitIsOneGiB(t *testing.T) {
 }
 
 func TestSteadyTrafficAllocatesNothingPerByte(t *testing.T) {
-	const rounds, length = 50, mib
+	const warmUp, count, length = 10, 80, mib / 2
+	allocated := func() uint64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return stats.TotalAlloc
+	}
 	overEachLink(t, 2, func(t *testing.T, j *job) {
 		groups := j.form()
-		bufs := [][]byte{make([]byte, length), make([]byte, length)}
-		allocated := func() uint64 {
-			each(t, groups, func(g *muster.Group) (err error) {
-				for i := 0; i < rounds && err == nil; i++ {
-					if i%2 == g.Rank() {
-						err = g.Send(j.ctx, 1-g.Rank(), 0, bufs[g.Rank()])
-					} else {
-						err = errorOf(g.RecvInto(j.ctx, 1-g.Rank(), 0, bufs[g.Rank()]))
-					}
-				}
-				return err
-			})
-			var stats runtime.MemStats
-			runtime.ReadMemStats(&stats)
-			return stats.TotalAlloc
+		data, buf := make([]byte, length), make([]byte, length)
+		var costly int
+		for i := range warmUp + count {
+			before := allocated()
+			must(t, groups[0].Send(j.ctx, 1, 0, data))
+			must(t, errorOf(groups[1].RecvInto(j.ctx, 0, 0, buf)))
+			if i >= warmUp && allocated()-before > length/16 {
+				costly++
+			}
 		}
-		warm := allocated()
-		if each := (allocated() - warm) / rounds; each > length/allocationShare {
-			t.Errorf("a message of %d bytes allocates %d", length, each)
+		if costly > count*poolMissPercent/100 {
+			t.Errorf("%d of %d messages allocated in proportion to their length", costly, count)
 		}
 	})
 }

@@ -2,5 +2,6 @@
 
 package muster_test
 
-// A steady message may allocate its length divided by allocationShare.
-const allocationShare = 16
+// poolMissPercent is how many messages may find their sync.Pool empty, as after
+// a garbage collection.
+const poolMissPercent = 10

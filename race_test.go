@@ -2,5 +2,6 @@
 
 package muster_test
 
-// The race detector makes sync.Pool drop a quarter of what it is given.
-const allocationShare = 2
+// The race detector makes sync.Pool drop a quarter of what it is given, and a
+// message may pass through two buffers.
+const poolMissPercent = 75
