@@ -102,9 +102,10 @@ func (h *history) failedIn(a accusation, rank int) bool {
 			continue
 		}
 		entered = true
-		// A rank that rejoins after the world's poison passes that poison on. Only
-		// a split, which an abort has not touched, may lose the rank itself.
-		if s.killedAt <= a.at || s.quitAt <= a.at || h.supplanted(s.life, a.at) || !a.spec.world && s.stoppedAt <= a.at {
+		// A rank that rejoins passes on the loss that made it, or else the world's
+		// poison. Only without either is it lost itself. One that Run fails always is.
+		left := s.quitAt <= a.at && (s.job.useRun || !s.sawLoss) || !a.spec.world && s.stoppedAt <= a.at && !s.sawLoss
+		if left || s.killedAt <= a.at || h.supplanted(s.life, a.at) {
 			return true
 		}
 	}

@@ -36,6 +36,7 @@ type session struct {
 	quitAt    time.Duration // when it left a world that it knew as healthy
 	stoppedAt time.Duration // when its work returned
 	completed bool
+	sawLoss   bool // its work returned ErrLost
 }
 
 // group is a rank's handle on a group of a script.
@@ -78,7 +79,7 @@ func (l *life) enter(g *muster.Group) *session {
 func (s *session) work(ctx context.Context) (err error) {
 	j := s.job
 	defer j.locked(func() {
-		s.stoppedAt, s.completed = now(), err == nil
+		s.stoppedAt, s.completed, s.sawLoss = now(), err == nil, errors.Is(err, muster.ErrLost)
 		if err != nil && s.world.Err() == nil {
 			s.quitAt = now()
 		}
