@@ -78,6 +78,7 @@ func (e *epoch) noteLeft(ranks ranges.Set) {
 	for _, g := range e.groups {
 		e.afterClosures(g)
 	}
+	e.witnessesLeft(ranks)
 }
 
 // afterClosures ends whatever needs a rank that has closed the group.

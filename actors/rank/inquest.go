@@ -2,6 +2,7 @@ package rank
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -28,7 +29,7 @@ type inquest struct {
 	refused bool
 
 	awaitsRoot                 bool
-	witnesses                  int
+	witnesses                  []int
 	rootAgrees, witnessesAgree bool // that it is unreachable
 }
 
@@ -107,8 +108,8 @@ func (e *epoch) openInquest(p *peer, down *netio.Down) {
 	for _, w := range e.peers {
 		// Ranks on either endpoint would only see what this one sees.
 		independent := w.link != nil && w.link.Peer() != down.Link.Peer() && w.link.Peer() != mine.GetEndpoint()
-		if i.witnesses < maxWitnesses && independent && !w.suspect && w.fate == nil && !e.left.Has(w.rank) {
-			i.witnesses++
+		if len(i.witnesses) < maxWitnesses && independent && !w.suspect && w.fate == nil && !e.left.Has(w.rank) {
+			i.witnesses = append(i.witnesses, w.rank)
 			e.tell(w, 0, &wire.Frame{Body: ask})
 		}
 	}
@@ -134,7 +135,7 @@ func (e *epoch) judge(i *inquest, overdue bool) {
 	// A stranger may have closed without telling this rank. Only the root is
 	// sure to know.
 	stranger := i.refused && !p.owesBye
-	corroborated := i.rootAgrees || !i.awaitsRoot && !stranger && (i.witnessesAgree || i.witnesses == 0)
+	corroborated := i.rootAgrees || !i.awaitsRoot && !stranger && (i.witnessesAgree || len(i.witnesses) == 0)
 	switch {
 	case !overdue && (!corroborated || !i.refused && !i.silent()):
 	case e.ownUpToPause():
@@ -152,7 +153,7 @@ func (e *epoch) judge(i *inquest, overdue bool) {
 		e.declare(fault.Lost(e.table.Members[p.rank], "its process went away without closing"))
 	case !i.silent():
 		e.declare(fault.Lost(e.table.Members[p.rank], "its link broke, and it does not answer"))
-	case !corroborated && i.witnesses > 0:
+	case !corroborated && len(i.witnesses) > 0:
 		e.declare(fault.Lost(e.table.Members[p.rank], "%s (as seen by rank %d, which no witness answered)", i.trouble(), e.rank.cfg.Rank))
 	default:
 		e.declare(fault.Lost(e.table.Members[p.rank], "%s", i.trouble()))
@@ -168,6 +169,14 @@ func (e *epoch) closeInquest(p *peer, finding wire.Testimony_Finding) {
 func (e *epoch) rootLost() {
 	for _, i := range e.inquests {
 		i.awaitsRoot = false
+		e.judge(i, false)
+	}
+}
+
+// witnessesLeft stops waiting for the testimony of ranks that have closed.
+func (e *epoch) witnessesLeft(ranks ranges.Set) {
+	for _, i := range e.inquests {
+		i.witnesses = slices.DeleteFunc(i.witnesses, ranks.Has)
 		e.judge(i, false)
 	}
 }
