@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
 	"strings"
@@ -29,7 +30,8 @@ const (
 )
 
 func TestSimulation(t *testing.T) {
-	t.Setenv("GODEBUG", "tracebacklabels=1") // a crash names its seed
+	t.Setenv("GODEBUG", "tracebacklabels=1")          // a crash names its seed
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // runs are all garbage, and this saves time
 	from, to, _ := strings.Cut(*seedsFlag, "-")
 	first, errFirst := strconv.ParseUint(from, 10, 32)
 	last, errLast := strconv.ParseUint(cmp.Or(to, from), 10, 32)
