@@ -20,6 +20,7 @@ type conn struct {
 	pid     *actor.PID
 	target  actor.Process
 	lastID  atomic.Uint64
+	spare   atomic.Pointer[replyBox] // most callers make one call at a time
 	ids     chan messages.Listening
 	stopped chan struct{}
 
@@ -30,9 +31,9 @@ type conn struct {
 // A waiter runs on the actor's goroutine, so it must not block.
 type waiter interface{ answer(messages.Reply) }
 
-type replyChan chan messages.Reply
+type replyBox struct{ c chan messages.Reply }
 
-func (c replyChan) answer(r messages.Reply) { c <- r }
+func (b *replyBox) answer(r messages.Reply) { b.c <- r }
 
 func connect(system *actor.ActorSystem, pid *actor.PID) *conn {
 	c := &conn{
@@ -83,14 +84,18 @@ func (c *conn) post(id messages.RequestID, request any, w waiter) {
 // ask waits for the answer even after ctx ends: only then has the actor let go
 // of the caller's buffers.
 func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) messages.Reply {
-	reply := make(replyChan, 1)
+	reply := c.spare.Swap(nil)
+	if reply == nil {
+		reply = &replyBox{make(chan messages.Reply, 1)}
+	}
+	defer c.spare.Store(reply)
 	c.post(id, request, reply)
 	select {
-	case r := <-reply:
+	case r := <-reply.c:
 		return r
 	case <-ctx.Done():
 		c.tell(messages.Cancel{ID: id, Cause: contextError(ctx)})
-		return <-reply
+		return <-reply.c
 	}
 }
 

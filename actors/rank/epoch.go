@@ -28,11 +28,12 @@ type epoch struct {
 	// tombs remembers the poison of groups that are closed.
 	tombs map[uint64]*wire.Cause
 
-	budget    flow.Budget
-	shipments map[streamKey]*shipment
-	parcels   map[streamKey]*parcel // those whose body has not arrived
-	offers    offerQueue
-	calls     calls
+	stationery stationery
+	budget     flow.Budget
+	shipments  map[streamKey]*shipment
+	parcels    map[streamKey]*parcel // those whose body has not arrived
+	offers     offerQueue
+	calls      calls
 
 	// left are the ranks taken to have closed all of their groups. Gone are
 	// those of them that it may tell others about.

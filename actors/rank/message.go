@@ -45,7 +45,7 @@ func (e *epoch) send(q *request, to, tag int, data []byte) {
 		return
 	}
 	v := q.view
-	s := e.ship(v.group, c, &wire.Envelope{View: v.key, Source: uint32(v.me()), Number: uint64(tag)}, data)
+	s := e.ship(v.group, c, e.newEnvelope(wire.Envelope_MESSAGE, v, uint64(tag)), data)
 	if s == nil {
 		e.rank.answer(q, messages.Reply{})
 		return

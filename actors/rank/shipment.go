@@ -26,6 +26,21 @@ type shipment struct {
 	done func(*messages.Error)
 }
 
+// stationery is the memory in which envelopes are written. A link encodes it
+// before Send returns, and fresh memory would be cold.
+type stationery struct {
+	frame    wire.Frame
+	body     wire.Frame_Envelope
+	envelope wire.Envelope
+}
+
+// newEnvelope returns an envelope that is good until the next one is made.
+func (e *epoch) newEnvelope(kind wire.Envelope_Kind, v *view, number uint64) *wire.Envelope {
+	s := &e.stationery
+	s.envelope = wire.Envelope{Kind: kind, View: v.key, Source: uint32(v.me()), Number: number}
+	return &s.envelope
+}
+
 // ship sends data. It returns nil if it is through with the buffer already, and
 // otherwise a shipment whose done the caller sets.
 func (e *epoch) ship(g *group, to *contact, envelope *wire.Envelope, data []byte) *shipment {
@@ -42,7 +57,8 @@ func (e *epoch) ship(g *group, to *contact, envelope *wire.Envelope, data []byte
 	}
 
 	envelope.Length = uint64(len(data))
-	frame := &wire.Frame{Body: &wire.Frame_Envelope{Envelope: envelope}}
+	frame, body := &e.stationery.frame, &e.stationery.body
+	frame.Body, body.Envelope = body, envelope
 	link := e.address(to.peer, g.key, frame)
 	eager := to.credit.Spend(len(data), isCollective)
 	if eager && len(data) <= netio.MaxInline {

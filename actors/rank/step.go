@@ -81,7 +81,8 @@ func (r *run) send(t schedule.Transfer) {
 	if r.signature == nil {
 		r.signature = r.plan.Signature.Wire()
 	}
-	envelope := &wire.Envelope{Kind: wire.Envelope_COLLECTIVE, View: v.key, Source: uint32(v.me()), Number: r.seq, Signature: r.signature}
+	envelope := e.newEnvelope(wire.Envelope_COLLECTIVE, v, r.seq)
+	envelope.Signature = r.signature
 	if s := e.ship(v.group, to, envelope, r.plan.Outgoing(t)); s != nil {
 		r.unfinished++
 		r.shipments = append(r.shipments, s)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +35,7 @@ func (l launcher) runConn(ctx context.Context, cancel func(), j job) (out []byte
 		}
 	}()
 	dial := func() (*net.TCPConn, error) { return net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr)) }
+	threads := fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/2, 1)) // as muster run gives two ranks
 	var ranks []*exec.Cmd
 	for rank, connect := range []func() (*net.TCPConn, error){dial, listener.AcceptTCP} {
 		conn, err := connect()
@@ -47,7 +49,7 @@ func (l launcher) runConn(ctx context.Context, cancel func(), j job) (out []byte
 		}
 		open = append(open, file)
 		cmd := command(ctx, l.self, l.budget.String(), strings.Join(j.ops(), ","))
-		cmd.Env, cmd.ExtraFiles = append(os.Environ(), fmt.Sprint(connRankVar, "=", rank)), []*os.File{file}
+		cmd.Env, cmd.ExtraFiles = append([]string{threads}, append(os.Environ(), fmt.Sprint(connRankVar, "=", rank))...), []*os.File{file}
 		ranks = append(ranks, cmd)
 	}
 	return runAll(cancel, ranks...)

@@ -44,6 +44,13 @@ func fold[T messages.Number](op messages.ReduceOp, into, from []byte) {
 	src := numbers[T](from)[:len(dst)]
 	switch op {
 	case messages.Sum:
+		// The compiler does not unroll, and this is most of a large all-reduce.
+		for ; len(dst) >= 4 && len(src) >= 4; dst, src = dst[4:], src[4:] {
+			dst[0] += src[0]
+			dst[1] += src[1]
+			dst[2] += src[2]
+			dst[3] += src[3]
+		}
 		for i := range dst {
 			dst[i] += src[i]
 		}

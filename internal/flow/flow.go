@@ -14,9 +14,9 @@ const (
 
 	// collectiveWindow is the credit that ranks give each other for collectives,
 	// apart from the budget so that user data never holds them up.
-	collectiveWindow = 1 << 20
+	collectiveWindow = 256 << 10
 	// Beyond this a round trip costs less than a copy out of a holding buffer.
-	collectiveEager = 128 << 10
+	collectiveEager = 64 << 10
 
 	maxShare = 4 << 20
 	minShare = 64 << 10

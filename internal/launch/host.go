@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,9 @@ type host struct {
 func newHost(o Options, environ []string, out *console) *host {
 	// Under an outer torchrun, this would keep rank 0 from opening MASTER_PORT.
 	environ = slices.DeleteFunc(environ, func(v string) bool { return strings.HasPrefix(v, "TORCHELASTIC_USE_AGENT_STORE=") })
+	// Threads that no core is free for only wake each other in vain. As the first
+	// entry, this yields to the user's own.
+	environ = slices.Insert(environ, 0, "GOMAXPROCS="+strconv.Itoa(max(runtime.GOMAXPROCS(0)/o.Ranks, 1)))
 	return &host{
 		opts: o, program: exec.Command(o.Command[0], o.Command[1:]...), environ: environ,
 		console: out, running: map[int]*process.Process{},
