@@ -116,7 +116,7 @@ func (o *outbox) loadChunk(it *item, lane Lane) {
 // writeSome writes a few chunks at most, so that the lock is soon free again.
 // It reports whether the socket has room for more.
 func (o *outbox) writeSome(fd uintptr) bool {
-	for range 8 {
+	for range 4 {
 		if !o.load() {
 			break
 		}

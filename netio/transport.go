@@ -7,7 +7,7 @@ import (
 )
 
 // unixBuffer lets a Unix socket hold about what TCP's grows to by itself.
-const unixBuffer = 1 << 20
+const unixBuffer = 4 << 20
 
 // system is the default Transport. Heartbeats make TCP keep-alives needless.
 type system struct{}

@@ -21,7 +21,7 @@ const (
 	// prefixSize holds the lengths of a frame's header and payload.
 	prefixSize = 8
 	// chunkSize bounds how much of a stream an urgent frame can wait behind.
-	chunkSize = 256 << 10
+	chunkSize = 1 << 20
 	// batchSize bounds the small frames that are written as one.
 	batchSize = 64 << 10
 

@@ -5,7 +5,7 @@ import "slices"
 // Large data moves through a tree in segments, so that all of its levels work at
 // once.
 const (
-	segmentSize = 512 << 10
+	segmentSize = 1 << 20
 	maxSegments = 64
 )
 
