@@ -153,7 +153,7 @@ func (t *rootTraffic) Send(_ roster.Addr, frame *wire.Frame, payload []byte) {
 // formAtRoot checks in ranks with addresses and names of a typical length.
 func formAtRoot(n int) *rootTraffic {
 	traffic := &rootTraffic{}
-	r := roster.New(traffic)
+	r := roster.New(traffic, 0)
 	for rank := range n {
 		id := math.MaxUint64 - uint64(rank)
 		place := &wire.Place{Endpoint: id, Addr: "10.100.100.100:40000", Host: fmt.Sprintf("node-%05d", rank/ranksPerHost), Pid: 1_000_000}
