@@ -12,28 +12,11 @@ import (
 	"github.com/muster/muster/netio"
 )
 
-const (
-	// rollCallAfter is the wait from which a collective costs diagnostic frames.
-	rollCallAfter = time.Second
-	// rollCallBatch gathers news, so that it crosses each link only a few times.
-	rollCallBatch = 20 * time.Millisecond
-	// rollCallSettles is how long a roll call takes to cross a large group.
-	rollCallSettles = 300 * time.Millisecond
-	// Thousands of ranks on one host are slow for want of cores, and a roll call
-	// would make them slower. For each crowd of them, it takes its time again.
-	crowd = 8192
-)
-
-// unhurried stretches one of the roll call's delays to suit this host.
-func (e *epoch) unhurried(delay time.Duration) time.Duration {
-	return delay + delay*time.Duration(e.table.Layout.HostSize(e.rank.cfg.Rank))/crowd
-}
-
 func (e *epoch) tendRollCalls(v *view, now time.Time) {
 	o := &v.order
-	if len(o.queue) > 0 && e.rank.due(o.queue[0].since.Add(e.unhurried(rollCallAfter)), now) {
+	if len(o.queue) > 0 && e.rank.due(o.queue[0].since.Add(collective.RollCallAfter(len(v.members))), now) {
 		r := o.queue[0]
-		o.rollCalls.Open(r.seq, v.me(), r.plan.Signature, now)
+		e.openRollCall(v, r.seq, v.me(), r.plan.Signature)
 		e.answerRollCall(v, r.seq)
 	}
 	for number, call := range o.rollCalls {
@@ -41,25 +24,51 @@ func (e *epoch) tendRollCalls(v *view, now time.Time) {
 			delete(o.rollCalls, number)
 			continue
 		}
-		if !v.group.healthy() || !e.rank.due(call.TellAt, now) {
-			continue
+		up, down, around := call.Due(now)
+		parent, children := v.planner.Layout.Relatives(v.me())
+		var ranks []int
+		if up {
+			ranks = append(ranks, v.world(parent))
 		}
-		call.TellAt = time.Time{}
-		body := &wire.Frame_RollCall{RollCall: &wire.RollCall{
-			View: v.key, Number: number, Entered: call.Entered,
-			Signature: call.Signature.Wire(), Claimant: uint32(call.Claimant), Members: v.inGroup,
-		}}
-		for _, rank := range e.neighbours(v) {
-			if c, _ := e.reach(v.group, rank); c != nil {
-				// Urgent frames would starve the very collective in question.
-				frame := &wire.Frame{Body: body}
-				e.address(c.peer, v.group.key, frame).Send(netio.High, frame, nil)
+		if down {
+			for _, child := range children {
+				ranks = append(ranks, v.world(child))
 			}
+			ranks = append(ranks, call.Adopted...)
+		}
+		if around {
+			ranks = append(ranks, e.neighbours(v)...)
+		}
+		e.tellRollCall(v, number, call, ranges.Of(ranks...))
+		e.rank.due(call.Next(), now)
+	}
+}
+
+func (e *epoch) tellRollCall(v *view, number uint64, call *collective.RollCall, to ranges.Set) {
+	body := &wire.Frame_RollCall{RollCall: &wire.RollCall{
+		View: v.key, Number: number, Entered: call.Entered,
+		Signature: call.Signature.Wire(), Claimant: uint32(call.Claimant), Members: v.inGroup,
+	}}
+	for _, rank := range to.Ranks() {
+		if !v.group.healthy() {
+			return
+		}
+		if c, _ := e.reach(v.group, rank); c != nil {
+			// Urgent frames would starve the very collective in question.
+			frame := &wire.Frame{Body: body}
+			e.address(c.peer, v.group.key, frame).Send(netio.High, frame, nil)
 		}
 	}
 }
 
-func (e *epoch) onRollCall(g *group, heard *wire.RollCall) {
+func (e *epoch) openRollCall(v *view, number uint64, claimant int, sig collective.Signature) *collective.RollCall {
+	isTop := v.planner.Layout.Position(v.me()) == 0
+	return v.order.rollCalls.Open(number, collective.RollCall{
+		Claimant: claimant, Signature: sig, Began: time.Now(), Size: len(v.members), IsTop: isTop,
+	})
+}
+
+func (e *epoch) onRollCall(from *peer, g *group, heard *wire.RollCall) {
 	v := g.view(heard.GetView())
 	if v.members == nil {
 		e.populateSubset(v, heard.GetMembers())
@@ -68,10 +77,21 @@ func (e *epoch) onRollCall(g *group, heard *wire.RollCall) {
 	if claimant >= len(v.members) || !e.checkSignature(v, number, claimant, sig) || v.order.passed(number) {
 		return
 	}
-	if call := v.order.rollCalls.Open(number, claimant, sig, time.Now()); call != nil {
-		e.mergeRollCall(call, ranges.FromWire(heard.GetEntered(), len(v.members)))
-		e.answerRollCall(v, number)
+	call := e.openRollCall(v, number, claimant, sig)
+	if call == nil {
+		return
 	}
+	entered := ranges.FromWire(heard.GetEntered(), len(v.members))
+	parent, children := v.planner.Layout.Relatives(v.me())
+	switch {
+	case parent >= 0 && v.world(parent) == from.rank:
+		call.FromAbove(entered, time.Now())
+	case slices.ContainsFunc(children, func(child int) bool { return v.world(child) == from.rank }):
+		call.FromBelow(entered, time.Now())
+	default:
+		call.FromOrphan(from.rank, entered, time.Now())
+	}
+	e.answerRollCall(v, number)
 }
 
 // answerRollCall adds this rank to a collective's roll call, if there is one and
@@ -82,16 +102,10 @@ func (e *epoch) answerRollCall(v *view, number uint64) {
 		return
 	}
 	if number <= v.order.entered && e.checkSignature(v, number, call.Claimant, call.Signature) {
-		e.mergeRollCall(call, ranges.Of(v.me()))
+		call.FromBelow(ranges.Of(v.me()), time.Now())
 	}
-}
-
-// mergeRollCall adds ranks, and has any news passed on: the later, the longer it is.
-func (e *epoch) mergeRollCall(call *collective.RollCall, entered ranges.Set) {
-	const boundsPerBatch = 64
-	if call.Merge(entered) && call.TellAt.IsZero() {
-		call.TellAt = time.Now().Add(e.unhurried(rollCallBatch * time.Duration(1+len(call.Entered)/boundsPerBatch)))
-		e.rank.wakeBy(call.TellAt)
+	if next := call.Next(); !next.IsZero() {
+		e.rank.wakeBy(next)
 	}
 }
 
@@ -104,7 +118,7 @@ func (o *order) passed(number uint64) bool { return number <= o.allEntered }
 func (r *run) absent(limit int) (ranks ranges.Set, known bool) {
 	v := r.view
 	call := v.order.rollCalls[r.seq]
-	if call == nil || time.Since(call.Began) < rollCallSettles {
+	if call == nil || !call.Settled(time.Now()) {
 		return nil, false
 	}
 	absent := call.Entered.Complement(len(v.members)).First(limit)

@@ -96,7 +96,7 @@ func (e *epoch) route(p *peer, f *netio.Frame) {
 		e.onPoison(key, body.Poison)
 	case *wire.Frame_RollCall:
 		if g := e.answerFor(p, key); g != nil {
-			e.onRollCall(g, body.RollCall)
+			e.onRollCall(p, g, body.RollCall)
 		}
 	case *wire.Frame_Quit:
 		if g := e.answerFor(p, key); g != nil {

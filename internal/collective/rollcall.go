@@ -8,41 +8,131 @@ import (
 	"github.com/muster/muster/internal/ranges"
 )
 
-// maxRollCalls bounds those kept for one group. There is more than one only
-// while some ranks run ahead.
-const maxRollCalls = 16
+const (
+	// maxRollCalls bounds those kept for one group. There is more than one only
+	// while some ranks run ahead.
+	maxRollCalls = 16
 
-// RollCall is who is known to have entered one collective. Ranks merge what they
-// hear and pass on what is new, so it needs no leader and falls silent once all
-// agree.
+	// Each wave of news costs a frame for each rank, so every delay has a fixed
+	// part, and one that grows with the group.
+	perRank = 20 * time.Microsecond
+	// batch gathers news, so that it crosses each link only a few times.
+	batch = 20 * time.Millisecond
+	// patience is how long a rank waits for its parent to repeat what it has told it.
+	patience = 300 * time.Millisecond
+)
+
+func scaled(fixed time.Duration, size int) time.Duration { return fixed + time.Duration(size)*perRank }
+
+// RollCallAfter is the wait from which a collective costs diagnostic frames.
+func RollCallAfter(size int) time.Duration { return scaled(time.Second, 2*size) }
+
+// RollCall is who is known to have entered one collective. News goes up the tree,
+// and comes back down from its top. A rank whose parent does not answer is an
+// orphan, and tells all of its neighbours instead. So a roll call needs no leader,
+// and falls silent once all agree.
 type RollCall struct {
-	Entered ranges.Set
 	// Claimant has called Signature. Everybody else must have, too.
 	Claimant  int
 	Signature Signature
 	Began     time.Time
-	// TellAt is when the neighbours will hear of Entered, or zero if they have.
-	TellAt time.Time
+	Size      int
+	IsTop     bool
+
+	Entered ranges.Set
+	// Adopted are the orphans that have turned to this rank.
+	Adopted []int
+
+	upAt, downAt, aroundAt time.Time
+	orphan, answered       bool
 }
 
-// Merge adds ranks, and reports whether any is new.
-func (c *RollCall) Merge(entered ranges.Set) bool {
+func (c *RollCall) merge(entered ranges.Set) (news bool) {
 	before := c.Entered
 	c.Entered = before.Union(entered)
 	return !slices.Equal(before, c.Entered)
 }
 
+func by(deadline *time.Time, t time.Time) {
+	if deadline.IsZero() || t.Before(*deadline) {
+		*deadline = t
+	}
+}
+
+// FromBelow takes in what a child says, or this rank itself.
+func (c *RollCall) FromBelow(entered ranges.Set, now time.Time) {
+	switch {
+	case !c.merge(entered):
+	case c.IsTop:
+		by(&c.downAt, now.Add(scaled(2*batch, c.Size)))
+	case c.orphan:
+		by(&c.aroundAt, now.Add(scaled(batch, c.Size/8)))
+	default:
+		by(&c.upAt, now.Add(scaled(batch, c.Size/8)))
+		by(&c.aroundAt, now.Add(scaled(patience, 8*c.Size)))
+	}
+}
+
+// FromAbove takes in what the parent says.
+func (c *RollCall) FromAbove(entered ranges.Set, now time.Time) {
+	if c.merge(entered) || !c.answered {
+		by(&c.downAt, now)
+	}
+	if c.answered = true; slices.Equal(c.Entered, entered) {
+		c.orphan, c.upAt, c.aroundAt = false, time.Time{}, time.Time{}
+	}
+}
+
+// FromOrphan takes in what any other neighbour says.
+func (c *RollCall) FromOrphan(orphan int, entered ranges.Set, now time.Time) {
+	if !slices.Contains(c.Adopted, orphan) {
+		c.Adopted = append(c.Adopted, orphan)
+		by(&c.downAt, now.Add(scaled(batch, c.Size/8)))
+	}
+	c.FromBelow(entered, now)
+}
+
+// Due reports who should hear of Entered now: the parent, the children and the
+// adopted, and all neighbours.
+func (c *RollCall) Due(now time.Time) (up, down, around bool) {
+	due := func(deadline *time.Time) bool {
+		if deadline.IsZero() || now.Before(*deadline) {
+			return false
+		}
+		*deadline = time.Time{}
+		return true
+	}
+	up, down, around = due(&c.upAt), due(&c.downAt), due(&c.aroundAt)
+	c.orphan = c.orphan || around
+	return up, down || around, around
+}
+
+// Next returns when something is due next, or the zero time.
+func (c *RollCall) Next() (next time.Time) {
+	for _, t := range []time.Time{c.upAt, c.downAt, c.aroundAt} {
+		if !t.IsZero() {
+			by(&next, t)
+		}
+	}
+	return next
+}
+
+// Settled reports whether the roll call has had time to cross the group.
+func (c *RollCall) Settled(now time.Time) bool {
+	return now.Sub(c.Began) >= scaled(patience+10*batch, 2*c.Size)
+}
+
 // RollCalls holds the latest ones, by their collective's number.
 type RollCalls map[uint64]*RollCall
 
-// Open returns the roll call of a collective, which it begins if need be. It
-// returns nil for one too old to keep.
-func (all *RollCalls) Open(number uint64, claimant int, sig Signature, now time.Time) *RollCall {
+// Open returns the roll call of a collective, which is fresh if there was none.
+// It returns nil for one too old to keep.
+func (all *RollCalls) Open(number uint64, fresh RollCall) *RollCall {
 	if *all == nil {
 		*all = RollCalls{}
 	}
 	if (*all)[number] == nil {
-		(*all)[number] = &RollCall{Claimant: claimant, Signature: sig, Began: now}
+		(*all)[number] = new(fresh)
 	}
 	if len(*all) > maxRollCalls {
 		delete(*all, slices.Min(slices.Collect(maps.Keys(*all))))

@@ -78,12 +78,6 @@ func (l *Layout) SameHost(rank int) []int {
 	return ranks
 }
 
-// HostSize returns the number of ranks on a rank's host.
-func (l *Layout) HostSize(rank int) int {
-	h := l.hostAt(l.Position(rank))
-	return l.starts[h+1] - l.starts[h]
-}
-
 func (l *Layout) hosts() int { return len(l.starts) - 1 }
 
 func (l *Layout) hostAt(position int) int { return sort.SearchInts(l.starts, position+1) - 1 }

@@ -81,6 +81,15 @@ func (n node) downward() []int {
 	return ranks
 }
 
+// Relatives returns a rank's parent in the wide tree, or -1, and its children.
+func (l *Layout) Relatives(rank int) (parent int, children []int) {
+	n := l.tree(rank, wide)
+	if n.parent == nil {
+		return -1, n.downward()
+	}
+	return n.parent[0], n.downward()
+}
+
 // Neighbours returns the ranks that a rank watches: its edges of the wide tree,
 // which carry news in few hops, and the nearest rank on each side in a ring, which
 // keep the group connected. It passes over those to skip.
