@@ -13,8 +13,8 @@ import (
 const (
 	// maxStrangers bounds the connections that have not yet proved themselves.
 	// One more evicts the oldest, once that has had strangerGrace.
-	maxStrangers     = 256
-	strangerGrace    = 250 * time.Millisecond
+	maxStrangers     = 1024
+	strangerGrace    = time.Second
 	handshakeTimeout = 10 * time.Second
 
 	acceptRetry = 10 * time.Millisecond
@@ -52,7 +52,7 @@ func (e *Endpoint) accept(listener net.Listener) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if outOfDescriptors(err) && e.evictStale() {
+		if outOfDescriptors(err) && e.evictStale(exhaustedAfter/4) {
 			continue
 		}
 		e.dropLog.Warn().Err(err).Msg("cannot accept a connection")
@@ -69,12 +69,12 @@ func (e *Endpoint) makeRoom() bool {
 	e.mu.Lock()
 	full := len(e.strangers) >= maxStrangers
 	e.mu.Unlock()
-	return !full || e.evictStale()
+	return !full || e.evictStale(strangerGrace)
 }
 
-func (e *Endpoint) evictStale() bool {
+func (e *Endpoint) evictStale(grace time.Duration) bool {
 	e.mu.Lock()
-	if len(e.strangers) == 0 || time.Since(e.strangers[0].since) < strangerGrace {
+	if len(e.strangers) == 0 || time.Since(e.strangers[0].since) < grace {
 		e.mu.Unlock()
 		return false
 	}

@@ -37,16 +37,19 @@ func (e *epoch) tendRollCalls(v *view, now time.Time) {
 			ranks = append(ranks, call.Adopted...)
 		}
 		if around {
-			ranks = append(ranks, e.neighbours(v)...)
+			ranks = append(ranks, v.world(v.planner.Layout.Rank(0)))
+			for _, rank := range v.planner.Layout.Neighbours(v.me(), func(rank int) bool { return rank == parent || e.doubtful(v.group, v.world(rank)) }) {
+				ranks = append(ranks, v.world(rank))
+			}
 		}
-		e.tellRollCall(v, number, call, ranges.Of(ranks...))
+		e.tellRollCall(v, number, call, call.Entered, ranges.Of(ranks...))
 		e.rank.due(call.Next(), now)
 	}
 }
 
-func (e *epoch) tellRollCall(v *view, number uint64, call *collective.RollCall, to ranges.Set) {
+func (e *epoch) tellRollCall(v *view, number uint64, call *collective.RollCall, entered, to ranges.Set) {
 	body := &wire.Frame_RollCall{RollCall: &wire.RollCall{
-		View: v.key, Number: number, Entered: call.Entered,
+		View: v.key, Number: number, Entered: entered,
 		Signature: call.Signature.Wire(), Claimant: uint32(call.Claimant), Members: v.inGroup,
 	}}
 	for _, rank := range to.Ranks() {
@@ -87,6 +90,10 @@ func (e *epoch) onRollCall(from *peer, g *group, heard *wire.RollCall) {
 	case parent >= 0 && v.world(parent) == from.rank:
 		call.FromAbove(entered, time.Now())
 	case slices.ContainsFunc(children, func(child int) bool { return v.world(child) == from.rank }):
+		if !slices.Contains(call.Answered, from.rank) {
+			call.Answered = append(call.Answered, from.rank)
+			e.tellRollCall(v, number, call, nil, ranges.Of(from.rank))
+		}
 		call.FromBelow(entered, time.Now())
 	default:
 		call.FromOrphan(from.rank, entered, time.Now())

@@ -18,7 +18,7 @@ const (
 	perRank = 20 * time.Microsecond
 	// batch gathers news, so that it crosses each link only a few times.
 	batch = 20 * time.Millisecond
-	// patience is how long a rank waits for its parent to repeat what it has told it.
+	// patience is how long a rank waits for its parent to answer.
 	patience = 300 * time.Millisecond
 )
 
@@ -29,8 +29,8 @@ func RollCallAfter(size int) time.Duration { return scaled(time.Second, 2*size) 
 
 // RollCall is who is known to have entered one collective. News goes up the tree,
 // and comes back down from its top. A rank whose parent does not answer is an
-// orphan, and tells all of its neighbours instead. So a roll call needs no leader,
-// and falls silent once all agree.
+// orphan, and turns to the ring and the top instead. So a roll call depends on no
+// one rank, and falls silent once all agree.
 type RollCall struct {
 	// Claimant has called Signature. Everybody else must have, too.
 	Claimant  int
@@ -42,9 +42,12 @@ type RollCall struct {
 	Entered ranges.Set
 	// Adopted are the orphans that have turned to this rank.
 	Adopted []int
+	// Answered are the children that know this rank to be alive.
+	Answered []int
 
+	fromAbove              ranges.Set
 	upAt, downAt, aroundAt time.Time
-	orphan, answered       bool
+	orphan, hasParent      bool
 }
 
 func (c *RollCall) merge(entered ranges.Set) (news bool) {
@@ -69,17 +72,23 @@ func (c *RollCall) FromBelow(entered ranges.Set, now time.Time) {
 		by(&c.aroundAt, now.Add(scaled(batch, c.Size/8)))
 	default:
 		by(&c.upAt, now.Add(scaled(batch, c.Size/8)))
-		by(&c.aroundAt, now.Add(scaled(patience, 8*c.Size)))
+		if !c.hasParent {
+			by(&c.aroundAt, now.Add(scaled(patience, 16*c.Size)))
+		}
 	}
 }
 
 // FromAbove takes in what the parent says.
 func (c *RollCall) FromAbove(entered ranges.Set, now time.Time) {
-	if c.merge(entered) || !c.answered {
-		by(&c.downAt, now)
+	if c.orphan {
+		by(&c.upAt, now)
 	}
-	if c.answered = true; slices.Equal(c.Entered, entered) {
-		c.orphan, c.upAt, c.aroundAt = false, time.Time{}, time.Time{}
+	c.hasParent, c.orphan, c.aroundAt = true, false, time.Time{}
+	// Even what is no news here may be news to a child.
+	if len(entered) > 0 && !slices.Equal(entered, c.fromAbove) {
+		c.fromAbove = entered
+		c.merge(entered)
+		by(&c.downAt, now)
 	}
 }
 
@@ -93,7 +102,7 @@ func (c *RollCall) FromOrphan(orphan int, entered ranges.Set, now time.Time) {
 }
 
 // Due reports who should hear of Entered now: the parent, the children and the
-// adopted, and all neighbours.
+// adopted, and those that an orphan turns to.
 func (c *RollCall) Due(now time.Time) (up, down, around bool) {
 	due := func(deadline *time.Time) bool {
 		if deadline.IsZero() || now.Before(*deadline) {
