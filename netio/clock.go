@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	beatsPerTimeout = 8
+	beatsPerTimeout = 6
 	longestTick     = 250 * time.Millisecond
 )
 
@@ -108,7 +108,7 @@ func (e *Endpoint) notePause(now time.Time) (gap time.Duration) {
 
 // longPause reports whether peers may have given up: their silence began up to
 // a heartbeat earlier.
-func (e *Endpoint) longPause(gap time.Duration) bool { return gap >= e.cfg.FailureTimeout*3/4 }
+func (e *Endpoint) longPause(gap time.Duration) bool { return gap >= e.cfg.FailureTimeout*2/3 }
 
 // Paused returns how long this process stood still, if it has just woken from a
 // pause that its peers may have taken for its death. Otherwise it returns 0.

@@ -40,6 +40,7 @@ type epoch struct {
 	left, gone ranges.Set
 	inquests   map[int]*inquest
 	loss       *wire.Cause // the first that poisoned a group
+	hearsay    *wire.Cause // a poison of the world that another has told the root of
 	poisoned   bool
 	// farewell is set once the rank has left the epoch without closing.
 	farewell *wire.Cause

@@ -43,12 +43,18 @@ type awaiting struct{ idle }
 
 func (r *rank) join(timeout time.Duration) {
 	now := time.Now()
-	r.joining = &joining{began: now, deadline: now.Add(timeout), logAt: now.Add(firstLog)}
+	r.joining = &joining{began: now, deadline: now.Add(timeout), logAt: now.Add(r.forSize(firstLog))}
 	self := r.self
 	r.port = r.endpoint.Attach(func(e netio.Event) { self.Post(e) })
-	r.wakeBy(now.Add(min(timeout, firstLog)))
+	r.wakeBy(now.Add(min(timeout, r.forSize(firstLog))))
 	r.root.missingSince = time.Time{}
 	r.dialRoot()
+}
+
+// forSize lengthens a wait before asking the root. A large job takes longer to
+// form, and would only be slowed down by all of its ranks asking.
+func (r *rank) forSize(wait time.Duration) time.Duration {
+	return wait + time.Duration(r.cfg.Size)*200*time.Microsecond
 }
 
 func (r *rank) awaitEpoch(q *request) {

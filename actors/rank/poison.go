@@ -57,6 +57,9 @@ func (e *epoch) poisonAll(cause *wire.Cause, err *messages.Error) {
 // onPoison is for a cause that a peer or the root has passed on.
 func (e *epoch) onPoison(key uint64, cause *wire.Cause) {
 	cause.Text = fault.Text(cause.GetText())
+	if key == worldKey {
+		e.hearsay = cause
+	}
 	lost := e.noteFate(cause)
 	if g := e.groups[key]; g != nil {
 		e.poison(g, cause)
@@ -121,7 +124,9 @@ func (e *epoch) poisonAs(g *group, cause *wire.Cause, err *messages.Error) {
 
 	// Any peer may hear this rank's goodbye, so each must hear the poison first.
 	if g.key == worldKey {
-		e.reportPoison()
+		if cause != e.hearsay {
+			e.reportPoison()
+		}
 		for _, p := range e.peers {
 			e.meet(g, p)
 		}

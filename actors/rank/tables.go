@@ -104,7 +104,7 @@ func (r *rank) onEarlyFrame(f *netio.Frame) {
 	}
 	if j.forming != forming {
 		tables.release(r, j.forming)
-		j.forming, j.fetchAt = forming, time.Now().Add(fetchTimeout)
+		j.forming, j.fetchAt = forming, time.Now().Add(r.forSize(fetchTimeout))
 		r.wakeBy(j.fetchAt)
 	}
 	formed, isNews := f.Header.GetTable(), f.Header.GetFormed() != nil
@@ -145,7 +145,7 @@ func (r *rank) adoptShared(forming uint64) {
 
 func (r *rank) fetchTableFromRoot(now time.Time) {
 	j := r.joining
-	j.fetchAt = now.Add(fetchTimeout)
+	j.fetchAt = now.Add(r.forSize(fetchTimeout))
 	r.wakeBy(j.fetchAt)
 	if t, fetch := tables.use(r, j.forming, r.root.up); t != nil {
 		r.adopt(j.forming, t)

@@ -25,7 +25,7 @@ const (
 func scaled(fixed time.Duration, size int) time.Duration { return fixed + time.Duration(size)*perRank }
 
 // RollCallAfter is the wait from which a collective costs diagnostic frames.
-func RollCallAfter(size int) time.Duration { return scaled(time.Second, 2*size) }
+func RollCallAfter(size int) time.Duration { return scaled(time.Second, 16*size) }
 
 // RollCall is who is known to have entered one collective. News goes up the tree,
 // and comes back down from its top. A rank whose parent does not answer is an
