@@ -84,6 +84,7 @@ func (c *conn) post(id messages.RequestID, request any, w waiter) {
 // ask waits for the answer even after ctx ends: only then has the actor let go
 // of the caller's buffers.
 func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) messages.Reply {
+	done := ctx.Done() // a nil context panics here, before anything is under way
 	reply := c.spare.Swap(nil)
 	if reply == nil {
 		reply = &replyBox{make(chan messages.Reply, 1)}
@@ -93,7 +94,7 @@ func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) mess
 	select {
 	case r := <-reply.c:
 		return r
-	case <-ctx.Done():
+	case <-done:
 		c.tell(messages.Cancel{ID: id, Cause: contextError(ctx)})
 		return <-reply.c
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/messages"
 )
 
 // In a group of 40, rank 0 is the top of the tree, and 16 and 32 have children.
@@ -42,4 +43,21 @@ func TestRollCallPassesRoundAFrozenRank(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A collective may reach the head of the queue long after it was called.
+func TestQueuedCollectiveGetsItsRollCall(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	groups := j.form()
+	first := do(t, func() error { return groups[0].Barrier(j.ctx) })
+	j.awaitState(messages.RankWaiting, 0)
+	queued := do(t, func() error { return errorOf(groups[0].Broadcast(j.ctx, 1, nil)) })
+	<-within(t, 2*time.Second).Done() // the subject is a wait that outlasts its alarm
+	must(t, groups[1].Barrier(j.ctx))
+	must(t, first.err())
+	// Rank 1 never calls it, so only rank 0's own roll call can name that rank.
+	cancelled := do(t, func() error { return groups[0].Barrier(within(t, 2*time.Second)) })
+	fails(t, cancelled.err()).is(muster.ErrAborted).blames(1)
+	fails(t, queued.err()).is(muster.ErrAborted).blames(1)
 }

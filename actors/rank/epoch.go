@@ -35,13 +35,13 @@ type epoch struct {
 	offers     offerQueue
 	calls      calls
 
-	// left are the ranks taken to have closed all of their groups. Gone are
+	// closedAll are taken to have closed all of their groups. ClosedHealthy are
 	// those of them that it may tell others about.
-	left, gone ranges.Set
-	inquests   map[int]*inquest
-	loss       *wire.Cause // the first that poisoned a group
-	hearsay    *wire.Cause // a poison of the world that another has told the root of
-	poisoned   bool
+	closedAll, closedHealthy ranges.Set
+	inquests                 map[int]*inquest
+	loss                     *wire.Cause // the first that poisoned a group
+	hearsay                  *wire.Cause // a poison of the world that another has told the root of
+	poisoned                 bool
 	// farewell is set once the rank has left the epoch without closing.
 	farewell *wire.Cause
 }
@@ -118,15 +118,15 @@ func (e *epoch) tell(p *peer, group uint64, frame *wire.Frame) {
 // tend does whatever waits for a time.
 func (e *epoch) tend(now time.Time) {
 	for _, i := range e.inquests {
-		if e.rank.due(i.deadline, now) {
+		if e.rank.dueOrWake(i.deadline, now) {
 			e.judge(i, true)
 		}
 	}
 	for _, g := range e.groups {
-		if g.closing != nil && e.rank.due(g.closing.deadline, now) {
+		if g.closing != nil && e.rank.dueOrWake(g.closing.deadline, now) {
 			e.closeOverdue(g)
 		}
-		if e.groups[g.key] != nil && e.rank.due(g.mendAt, now) {
+		if e.groups[g.key] != nil && e.rank.dueOrWake(g.mendAt, now) {
 			e.mend(g)
 		}
 		if g.healthy() {

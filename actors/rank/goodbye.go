@@ -20,8 +20,8 @@ func (e *epoch) sayGoodbye() {
 		return // the rank is another process's, and that has not closed
 	}
 	bye := &wire.Bye{Final: true, Finished: e.rank.finished()}
-	if len(e.gone) <= 2*maxGoneRuns {
-		bye.Gone = e.gone
+	if len(e.closedHealthy) <= 2*maxGoneRuns {
+		bye.Gone = e.closedHealthy
 	}
 	if !e.poisoned {
 		bye.Gone = ranges.Set(bye.Gone).Union(ranges.Of(e.rank.cfg.Rank))
@@ -29,7 +29,7 @@ func (e *epoch) sayGoodbye() {
 	body := &wire.Frame_Bye{Bye: bye}
 	e.toRoot(&wire.Frame{Body: body})
 	for _, p := range e.peers {
-		if !e.isMe(p.rank) && !e.left.Has(p.rank) && (p.link != nil || p.fate == nil && !p.suspect) {
+		if !e.isMe(p.rank) && !e.closedAll.Has(p.rank) && (p.link != nil || p.fate == nil && !p.suspect) {
 			e.tell(p, 0, &wire.Frame{Body: body})
 		}
 	}
@@ -59,16 +59,16 @@ func (e *epoch) noteLastWord(p *peer, key uint64, bye *wire.Bye) {
 
 // noteGone takes in ranks that have closed all of their groups in good health.
 func (e *epoch) noteGone(ranks ranges.Set) {
-	e.gone = e.gone.Union(ranks)
+	e.closedHealthy = e.closedHealthy.Union(ranks)
 	e.noteLeft(ranks)
 }
 
 func (e *epoch) noteLeft(ranks ranges.Set) {
-	left := e.left.Union(ranks)
-	if slices.Equal(left, e.left) || ranks.Has(e.rank.cfg.Rank) {
+	left := e.closedAll.Union(ranks)
+	if slices.Equal(left, e.closedAll) || ranks.Has(e.rank.cfg.Rank) {
 		return
 	}
-	e.left = left
+	e.closedAll = left
 	for _, p := range e.peers {
 		if ranks.Has(p.rank) {
 			e.budget.Close(&p.account)

@@ -56,7 +56,7 @@ func (e *epoch) onDown(down *netio.Down) {
 
 func (e *epoch) onTrouble(p *peer, down *netio.Down) {
 	e.testify(p, wire.Testimony_UNREACHABLE)
-	if e.left.Has(p.rank) {
+	if e.closedAll.Has(p.rank) {
 		return
 	}
 	p.suspect = true
@@ -108,7 +108,7 @@ func (e *epoch) openInquest(p *peer, down *netio.Down) {
 	for _, w := range e.peers {
 		// Ranks on either endpoint would only see what this one sees.
 		independent := w.link != nil && w.link.Peer() != down.Link.Peer() && w.link.Peer() != mine.GetEndpoint()
-		if len(i.witnesses) < maxWitnesses && independent && !w.suspect && w.fate == nil && !e.left.Has(w.rank) {
+		if len(i.witnesses) < maxWitnesses && independent && !w.suspect && w.fate == nil && !e.closedAll.Has(w.rank) {
 			i.witnesses = append(i.witnesses, w.rank)
 			e.tell(w, 0, &wire.Frame{Body: ask})
 		}
@@ -212,7 +212,7 @@ func (e *epoch) onAsk(from *peer, ask *wire.Ask) {
 	p := e.peer(rank)
 	p.askers = append(p.askers, asker{from, ask.GetTrouble()})
 	switch {
-	case e.left.Has(rank):
+	case e.closedAll.Has(rank):
 		e.testify(p, wire.Testimony_UNKNOWN)
 	case p.fate != nil || e.inquests[rank] != nil:
 		e.testify(p, wire.Testimony_UNREACHABLE)
@@ -236,11 +236,11 @@ func (e *epoch) onAlive(p *peer) {
 }
 
 func (e *epoch) testify(p *peer, finding wire.Testimony_Finding) {
-	if e.gone.Has(p.rank) {
+	if e.closedHealthy.Has(p.rank) {
 		finding = wire.Testimony_CLOSED
 	}
 	for _, a := range p.askers {
-		testimony := &wire.Testimony{Rank: uint32(p.rank), Finding: finding, Gone: e.gone}
+		testimony := &wire.Testimony{Rank: uint32(p.rank), Finding: finding, Gone: e.closedHealthy}
 		e.tell(a.peer, 0, &wire.Frame{Body: &wire.Frame_Testimony{Testimony: testimony}})
 	}
 	p.askers = nil

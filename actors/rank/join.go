@@ -124,13 +124,13 @@ func (r *rank) finished() bool {
 
 func (r *rank) tendJoin(now time.Time) {
 	j := r.joining
-	if r.due(j.fetchAt, now) {
+	if r.dueOrWake(j.fetchAt, now) {
 		r.fetchTableFromRoot(now)
 	}
 	if r.joining == nil {
 		return
 	}
-	if r.due(j.logAt, now) {
+	if r.dueOrWake(j.logAt, now) {
 		j.logAt = now.Add(min(now.Sub(j.began), lastLog))
 		r.wakeBy(j.logAt)
 		if r.root.up {
@@ -140,7 +140,7 @@ func (r *rank) tendJoin(now time.Time) {
 		}
 	}
 	switch {
-	case !r.due(j.deadline, now):
+	case !r.dueOrWake(j.deadline, now):
 	case j.cause == nil:
 		r.giveUpJoining(context.DeadlineExceeded)
 	default:

@@ -172,7 +172,7 @@ func (e *epoch) tellPoison(g *group, c *contact) {
 // that it might mistake for the cause.
 func (e *epoch) retellWorld(p *peer) {
 	if g := e.groups[worldKey]; g != nil && g.poison != nil || e.tombs[worldKey] != nil {
-		e.answerFor(p, worldKey)
+		e.groupOrRefuse(p, worldKey)
 	}
 }
 

@@ -211,9 +211,9 @@ func (r *rank) wakeBy(t time.Time) {
 	}
 }
 
-// due reports whether a deadline has passed, and otherwise asks for an alarm at
+// dueOrWake reports whether a deadline has passed, and otherwise asks for an alarm at
 // it. The zero time is no deadline.
-func (r *rank) due(deadline, now time.Time) bool {
+func (r *rank) dueOrWake(deadline, now time.Time) bool {
 	if deadline.IsZero() {
 		return false
 	}
@@ -227,7 +227,7 @@ func (r *rank) due(deadline, now time.Time) bool {
 func (r *rank) onAlarm() {
 	r.alarmAt = time.Time{}
 	now := time.Now()
-	if r.over == nil && r.due(r.root.retryAt, now) {
+	if r.over == nil && r.dueOrWake(r.root.retryAt, now) {
 		r.dialRoot()
 	}
 	if r.joining != nil {

@@ -14,7 +14,7 @@ import (
 
 func (e *epoch) tendRollCalls(v *view, now time.Time) {
 	o := &v.order
-	if len(o.queue) > 0 && e.rank.due(o.queue[0].since.Add(collective.RollCallAfter(len(v.members))), now) {
+	if len(o.queue) > 0 && e.rank.dueOrWake(o.queue[0].since.Add(collective.RollCallAfter(len(v.members))), now) {
 		r := o.queue[0]
 		e.openRollCall(v, r.seq, v.me(), r.plan.Signature)
 		e.answerRollCall(v, r.seq)
@@ -34,7 +34,7 @@ func (e *epoch) tendRollCalls(v *view, now time.Time) {
 			for _, child := range children {
 				ranks = append(ranks, v.world(child))
 			}
-			ranks = append(ranks, call.Adopted...)
+			ranks = append(ranks, call.Others...)
 		}
 		if around {
 			ranks = append(ranks, v.world(v.planner.Layout.Rank(0)))
@@ -43,7 +43,9 @@ func (e *epoch) tendRollCalls(v *view, now time.Time) {
 			}
 		}
 		e.tellRollCall(v, number, call, call.Entered, ranges.Of(ranks...))
-		e.rank.due(call.Next(), now)
+		if next := call.Next(); !next.IsZero() {
+			e.rank.wakeBy(next)
+		}
 	}
 }
 
@@ -77,26 +79,29 @@ func (e *epoch) onRollCall(from *peer, g *group, heard *wire.RollCall) {
 		e.populateSubset(v, heard.GetMembers())
 	}
 	number, claimant, sig := heard.GetNumber(), int(heard.GetClaimant()), collective.SignatureOf(heard.GetSignature())
-	if claimant >= len(v.members) || !e.checkSignature(v, number, claimant, sig) || v.order.passed(number) {
+	if claimant >= len(v.members) || !e.checkSignature(v, number, claimant, sig) {
+		return
+	}
+	entered := ranges.FromWire(heard.GetEntered(), len(v.members))
+	if v.order.passed(number) {
+		if all := ranges.Of().Complement(len(v.members)); len(entered) > 0 && !slices.Equal(entered, all) {
+			e.tellRollCall(v, number, &collective.RollCall{Claimant: claimant, Signature: sig}, all, ranges.Of(from.rank))
+		}
 		return
 	}
 	call := e.openRollCall(v, number, claimant, sig)
 	if call == nil {
 		return
 	}
-	entered := ranges.FromWire(heard.GetEntered(), len(v.members))
 	parent, children := v.planner.Layout.Relatives(v.me())
 	switch {
 	case parent >= 0 && v.world(parent) == from.rank:
 		call.FromAbove(entered, time.Now())
 	case slices.ContainsFunc(children, func(child int) bool { return v.world(child) == from.rank }):
-		if !slices.Contains(call.Answered, from.rank) {
-			call.Answered = append(call.Answered, from.rank)
-			e.tellRollCall(v, number, call, nil, ranges.Of(from.rank))
-		}
+		e.tellRollCall(v, number, call, nil, ranges.Of(from.rank)) // so that it is no orphan
 		call.FromBelow(entered, time.Now())
 	default:
-		call.FromOrphan(from.rank, entered, time.Now())
+		call.FromOther(from.rank, entered, time.Now())
 	}
 	e.answerRollCall(v, number)
 }

@@ -68,7 +68,7 @@ func (e *epoch) route(p *peer, f *netio.Frame) {
 	}
 	switch body := f.Header.GetBody().(type) {
 	case *wire.Frame_Envelope:
-		e.onEnvelope(p, e.answerFor(p, key), body.Envelope, f)
+		e.onEnvelope(p, e.groupOrRefuse(p, key), body.Envelope, f)
 	case *wire.Frame_Payload:
 		e.onBody(f)
 	case *wire.Frame_Pull:
@@ -80,9 +80,9 @@ func (e *epoch) route(p *peer, f *netio.Frame) {
 	case *wire.Frame_CancelCall:
 		e.onCancelCall(p, body.CancelCall.GetNumber())
 	case *wire.Frame_Watch:
-		e.answerFor(p, key)
+		e.groupOrRefuse(p, key)
 	case *wire.Frame_Flush:
-		e.answerFor(p, key)
+		e.groupOrRefuse(p, key)
 		e.tell(p, key, &wire.Frame{Body: &wire.Frame_Flushed{Flushed: &wire.Flushed{}}})
 	case *wire.Frame_Flushed:
 		e.onFlushed(p, g)
@@ -95,11 +95,11 @@ func (e *epoch) route(p *peer, f *netio.Frame) {
 		}
 		e.onPoison(key, body.Poison)
 	case *wire.Frame_RollCall:
-		if g := e.answerFor(p, key); g != nil {
+		if g := e.groupOrRefuse(p, key); g != nil {
 			e.onRollCall(p, g, body.RollCall)
 		}
 	case *wire.Frame_Quit:
-		if g := e.answerFor(p, key); g != nil {
+		if g := e.groupOrRefuse(p, key); g != nil {
 			e.onQuit(g, body.Quit)
 		}
 	case *wire.Frame_Ping:
@@ -123,9 +123,9 @@ func (e *epoch) sendTable(p *peer) {
 	e.address(p, 0, frame).Send(netio.Urgent, frame, e.table.Encoded)
 }
 
-// answerFor returns the group that a peer's frame is about, if it is open and
+// groupOrRefuse returns the group that a peer's frame is about, if it is open and
 // healthy. Otherwise it tells the peer what has become of it.
-func (e *epoch) answerFor(p *peer, key uint64) *group {
+func (e *epoch) groupOrRefuse(p *peer, key uint64) *group {
 	g := e.groups[key]
 	switch {
 	case g != nil && g.poison == nil:

@@ -183,8 +183,15 @@ func (r *run) complete() {
 	if r.plan.Signature.Op() == collective.Finish {
 		e.rank.lastWord = fault.OfRefusal(fault.Finished(), e.size())
 	}
+	// A frame that waits for the new group may be a poison. The caller must get
+	// the group first, or could never close it.
+	born := r.childKey
+	r.childKey = 0
 	r.withdraw()
 	e.rank.answer(r.request, reply)
+	if born != 0 {
+		e.endSplit(born, v.group)
+	}
 }
 
 // withdraw takes the collective out of its view's order.
@@ -192,6 +199,9 @@ func (r *run) withdraw() bool {
 	o := &r.view.order
 	if i := slices.Index(o.queue, r); i >= 0 {
 		o.queue = slices.Delete(o.queue, i, i+1)
+	}
+	if len(o.queue) > 0 { // its alarm may have passed while it waited for its turn
+		r.epoch.rank.wakeBy(o.queue[0].since.Add(collective.RollCallAfter(len(r.view.members))))
 	}
 	for _, s := range r.shipments {
 		s.withdraw()

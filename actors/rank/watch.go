@@ -59,7 +59,9 @@ func (e *epoch) watch(g *group, rank int) {
 	}
 }
 
-func (e *epoch) hasClosed(g *group, rank int) bool { return g.closed.Has(rank) || e.left.Has(rank) }
+func (e *epoch) hasClosed(g *group, rank int) bool {
+	return g.closed.Has(rank) || e.closedAll.Has(rank)
+}
 
 func (e *epoch) errPeerClosed(rank int) *messages.Error {
 	return fault.New(messages.ErrPeerClosed, []int{rank}, "%s has closed", e.who(rank))

@@ -40,14 +40,13 @@ type RollCall struct {
 	IsTop     bool
 
 	Entered ranges.Set
-	// Adopted are the orphans that have turned to this rank.
-	Adopted []int
-	// Answered are the children that know this rank to be alive.
-	Answered []int
+	// Others are those beside its parent and children that this rank has heard
+	// from. They are world ranks; Claimant and Entered are the view's.
+	Others []int
 
 	fromAbove              ranges.Set
 	upAt, downAt, aroundAt time.Time
-	orphan, hasParent      bool
+	orphan                 bool
 }
 
 func (c *RollCall) merge(entered ranges.Set) (news bool) {
@@ -72,9 +71,6 @@ func (c *RollCall) FromBelow(entered ranges.Set, now time.Time) {
 		by(&c.aroundAt, now.Add(scaled(batch, c.Size/8)))
 	default:
 		by(&c.upAt, now.Add(scaled(batch, c.Size/8)))
-		if !c.hasParent {
-			by(&c.aroundAt, now.Add(scaled(patience, 16*c.Size)))
-		}
 	}
 }
 
@@ -83,7 +79,7 @@ func (c *RollCall) FromAbove(entered ranges.Set, now time.Time) {
 	if c.orphan {
 		by(&c.upAt, now)
 	}
-	c.hasParent, c.orphan, c.aroundAt = true, false, time.Time{}
+	c.orphan, c.aroundAt = false, time.Time{}
 	// Even what is no news here may be news to a child.
 	if len(entered) > 0 && !slices.Equal(entered, c.fromAbove) {
 		c.fromAbove = entered
@@ -92,17 +88,17 @@ func (c *RollCall) FromAbove(entered ranges.Set, now time.Time) {
 	}
 }
 
-// FromOrphan takes in what any other neighbour says.
-func (c *RollCall) FromOrphan(orphan int, entered ranges.Set, now time.Time) {
-	if !slices.Contains(c.Adopted, orphan) {
-		c.Adopted = append(c.Adopted, orphan)
+// FromOther takes in what an orphan says, or a rank that answers this orphan.
+func (c *RollCall) FromOther(rank int, entered ranges.Set, now time.Time) {
+	if !slices.Contains(c.Others, rank) {
+		c.Others = append(c.Others, rank)
 		by(&c.downAt, now.Add(scaled(batch, c.Size/8)))
 	}
 	c.FromBelow(entered, now)
 }
 
 // Due reports who should hear of Entered now: the parent, the children and the
-// adopted, and those that an orphan turns to.
+// others, and those that an orphan turns to.
 func (c *RollCall) Due(now time.Time) (up, down, around bool) {
 	due := func(deadline *time.Time) bool {
 		if deadline.IsZero() || now.Before(*deadline) {
@@ -112,7 +108,9 @@ func (c *RollCall) Due(now time.Time) (up, down, around bool) {
 		return true
 	}
 	up, down, around = due(&c.upAt), due(&c.downAt), due(&c.aroundAt)
-	c.orphan = c.orphan || around
+	if c.orphan = c.orphan || around; up {
+		by(&c.aroundAt, now.Add(scaled(patience, 16*c.Size)))
+	}
 	return up, down || around, around
 }
 
@@ -128,7 +126,11 @@ func (c *RollCall) Next() (next time.Time) {
 
 // Settled reports whether the roll call has had time to cross the group.
 func (c *RollCall) Settled(now time.Time) bool {
-	return now.Sub(c.Began) >= scaled(patience+10*batch, 2*c.Size)
+	perRanks := 2
+	if !c.IsTop && c.fromAbove == nil {
+		perRanks += 16 // it may yet turn out to be an orphan
+	}
+	return now.Sub(c.Began) >= scaled(patience+10*batch, perRanks*c.Size)
 }
 
 // RollCalls holds the latest ones, by their collective's number.
