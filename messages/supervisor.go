@@ -11,7 +11,7 @@ import (
 // a program that does not exist. A supervisor gives up on it at once.
 var ErrCannotStart = errors.New("cannot start")
 
-// Fail, sent by an actor member to its parent, ends that member as a failure.
+// Fail ends an actor member as a failure. The member sends it to its parent.
 type Fail struct{ Err error }
 
 // Closed tells a root actor's parent that a rank has left an epoch by closing.
