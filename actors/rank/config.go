@@ -37,7 +37,7 @@ func (c *Config) check() *messages.Error {
 	case c.Size < 1 || c.Size > limits.Size:
 		return fault.Invalid("size %d is out of range: want 1 to %d", c.Size, limits.Size)
 	case c.Rank < 0 || c.Rank >= c.Size:
-		return fault.Invalid("rank %d is out of range for size %d", c.Rank, c.Size)
+		return fault.OutOfRange(c.Rank, c.Size)
 	case c.ID == messages.ID{}:
 		return fault.Invalid("the ID is empty: take it from NewRoot, ParseID or FromEnv")
 	case c.JoinTimeout < 0 || c.MaxMessage < 0 || c.MaxUnmatched < 0:

@@ -3,7 +3,6 @@ package rank
 import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
-	"github.com/muster/muster/messages/wire"
 )
 
 // ending is the state of a rank on its way to stopping.
@@ -41,7 +40,7 @@ func (r *rank) leave(q *request, cause error) {
 		e.abandon(fault.Lost(r.me(), "%s", fault.Reason(cause)))
 		r.end(errClosed())
 	default:
-		r.toRoot(&wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{Leaving: true}}}, nil)
+		r.freePlace()
 		r.end(errClosed())
 	}
 	r.stopIfDone()
@@ -62,7 +61,7 @@ func (r *rank) crash(why string) {
 	if r.epoch != nil {
 		r.epoch.abandon(cause)
 	} else if r.joining != nil {
-		r.toRoot(&wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{Leaving: true}}}, nil)
+		r.freePlace()
 	}
 	r.end(err)
 	for _, q := range r.pending {

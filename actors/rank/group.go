@@ -87,7 +87,7 @@ func (v *view) name() string {
 
 func (v *view) checkRank(rank int) *messages.Error {
 	if rank < 0 || rank >= len(v.members) {
-		return fault.Invalid("rank %d is out of range for size %d", rank, len(v.members))
+		return fault.OutOfRange(rank, len(v.members))
 	}
 	return nil
 }

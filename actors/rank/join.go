@@ -168,8 +168,13 @@ func (r *rank) giveUpJoining(cause error) {
 		r.failJoin(r.joinError())
 		return
 	}
-	r.toRoot(&wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{Leaving: true}}}, nil)
+	r.freePlace()
 	r.wakeBy(j.deadline)
+}
+
+// freePlace tells the root that this rank waits no longer.
+func (r *rank) freePlace() {
+	r.toRoot(&wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{Leaving: true}}}, nil)
 }
 
 func (r *rank) waited() time.Duration {

@@ -13,7 +13,7 @@ var anyMessage = match.Key{From: messages.AnyRank, Tag: messages.AnyTag}
 
 func (e *epoch) checkLength(length int) *messages.Error {
 	if limit := e.rank.cfg.MaxMessage; length > limit {
-		return fault.New(messages.ErrTooLarge, nil, "%d bytes are above the limit of %d (MaxMessage)", length, limit)
+		return fault.TooLarge(length, limit)
 	}
 	return nil
 }

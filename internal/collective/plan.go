@@ -52,7 +52,7 @@ func (p *Planner) plan(sig Signature, buf []byte, steps func() []schedule.Step) 
 }
 
 func (p *Planner) tooLarge(length int) *messages.Error {
-	return fault.New(messages.ErrTooLarge, nil, "%d bytes are above the limit of %d (MaxMessage)", length, p.Limit)
+	return fault.TooLarge(length, p.Limit)
 }
 
 func (p *Planner) combine() []schedule.Step { return schedule.Combine(p.Layout, p.Rank, 0) }
@@ -65,7 +65,7 @@ func (p *Planner) Barrier(op Op) (*Plan, *messages.Error) {
 // Broadcast plans a Broadcast or a BroadcastInto.
 func (p *Planner) Broadcast(op Op, root int, data []byte) (*Plan, *messages.Error) {
 	if size := p.Layout.Size(); root < 0 || root >= size {
-		return nil, fault.Invalid("rank %d is out of range for size %d", root, size)
+		return nil, fault.OutOfRange(root, size)
 	}
 	sig := Signature{op: op, root: uint32(root)}
 	if op == BroadcastInto {

@@ -35,6 +35,16 @@ func Invalid(format string, args ...any) *messages.Error {
 	return New(nil, nil, format, args...)
 }
 
+// OutOfRange returns the error for a rank that a group of that size does not have.
+func OutOfRange(rank, size int) *messages.Error {
+	return Invalid("rank %d is out of range for size %d", rank, size)
+}
+
+// TooLarge returns the error for a length above MaxMessage.
+func TooLarge(length, limit int) *messages.Error {
+	return New(messages.ErrTooLarge, nil, "%d bytes are above the limit of %d (MaxMessage)", length, limit)
+}
+
 // Also returns a copy of err that reads the same and matches kind as well.
 func Also(err *messages.Error, kind error) *messages.Error {
 	wider := *err
