@@ -13,7 +13,7 @@ import (
 // onEarlyFrame handles a frame of an epoch that this rank has no table for. Its
 // port is new for each joining, so any such frame shows that it is a member.
 func (r *rank) onEarlyFrame(f *mesh.Frame) {
-	j, forming := r.joining, f.Header.GetForming()
+	j, forming := r.joining, f.Header.GetEpochId()
 	if forming == 0 {
 		return
 	}
@@ -61,7 +61,7 @@ func (r *rank) fetchTableFromRoot(now time.Time) {
 	if t, fetch := tables.use(r, j.forming, r.root.up); t != nil {
 		r.adopt(j.forming, t)
 	} else if fetch {
-		r.toRoot(&wire.Frame{Forming: j.forming, Body: &wire.Frame_WantTable{WantTable: &wire.WantTable{}}}, nil)
+		r.toRoot(&wire.Frame{EpochId: j.forming, Body: &wire.Frame_WantTable{WantTable: &wire.WantTable{}}}, nil)
 	}
 }
 

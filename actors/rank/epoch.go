@@ -3,8 +3,8 @@ package rank
 import (
 	"time"
 
+	"github.com/muster/muster/actors/rank/internal/flow"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/flow"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/table"
@@ -107,7 +107,7 @@ func (e *epoch) address(p *peer, group uint64, frame *wire.Frame) *mesh.Link {
 func (e *epoch) stamp(p *peer, group uint64, frame *wire.Frame) {
 	_, frame.To = e.table.Where(p.rank)
 	frame.From, frame.Rank = e.port.Number(), uint32(e.rank.cfg.Rank)
-	frame.Forming, frame.Group = e.forming, group
+	frame.EpochId, frame.Group = e.forming, group
 }
 
 // tell sends a frame ahead of all data.

@@ -71,7 +71,7 @@ func (e *epoch) noteClosedAll(ranks ranges.Set) {
 	for _, p := range e.peers {
 		if ranks.Has(p.rank) {
 			e.budget.Close(&p.account)
-			e.closeInquest(p, wire.Testimony_UNKNOWN)
+			e.closeInquest(p, wire.ProbeResult_UNKNOWN)
 		}
 	}
 	for _, g := range e.groups {

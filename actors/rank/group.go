@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/actors/rank/internal/match"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/match"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/schedule"
 	"github.com/muster/muster/internal/wire"

@@ -60,7 +60,7 @@ func (e *epoch) onDown(down *mesh.Down) {
 }
 
 func (e *epoch) onTrouble(p *peer, down *mesh.Down) {
-	e.testify(p, wire.Testimony_UNREACHABLE)
+	e.testify(p, wire.ProbeResult_UNREACHABLE)
 	if e.closedAll.Has(p.rank) {
 		return
 	}
@@ -107,7 +107,7 @@ func (e *epoch) openInquest(p *peer, down *mesh.Down) {
 	e.rank.wakeBy(i.deadline)
 	e.rank.log.Debug().Int("peer", p.rank).Err(down.Err).Msg("lost touch")
 
-	ask := &wire.Frame_Ask{Ask: &wire.Ask{Rank: uint32(p.rank), Trouble: i.trouble()}}
+	ask := &wire.Frame_Probe{Probe: &wire.Probe{Rank: uint32(p.rank), Trouble: i.trouble()}}
 	e.toRoot(&wire.Frame{Body: ask})
 	mine, _ := e.table.Where(e.rank.cfg.Rank)
 	for _, w := range e.peers {
@@ -144,7 +144,7 @@ func (e *epoch) judge(i *inquest, overdue bool) {
 	switch {
 	case !overdue && (!corroborated || !i.refused && !i.silent()):
 	case e.ownUpToPause():
-		e.closeInquest(p, wire.Testimony_UNKNOWN)
+		e.closeInquest(p, wire.ProbeResult_UNKNOWN)
 	case stranger && !corroborated && (!i.extended || e.maybeCutOff(i)):
 		// Its neighbours may have waited for the root just as long.
 		i.extended, i.deadline = true, time.Now().Add(inquestTime)
@@ -173,7 +173,7 @@ func (e *epoch) maybeCutOff(i *inquest) bool {
 }
 
 // closeInquest ends all questions about a peer.
-func (e *epoch) closeInquest(p *peer, finding wire.Testimony_Finding) {
+func (e *epoch) closeInquest(p *peer, finding wire.ProbeResult_Finding) {
 	delete(e.inquests, p.rank)
 	e.testify(p, finding)
 }
@@ -193,15 +193,15 @@ func (e *epoch) witnessesLeft(ranks ranges.Set) {
 	}
 }
 
-func (e *epoch) onTestimony(t *wire.Testimony, fromRoot bool) {
+func (e *epoch) onProbeResult(t *wire.ProbeResult, fromRoot bool) {
 	e.noteClosedHealthy(ranges.FromWire(t.GetGone(), e.size()))
 	i := e.inquests[int(t.GetRank())]
 	if i == nil {
 		return
 	}
-	unreachable := t.GetFinding() == wire.Testimony_UNREACHABLE
+	unreachable := t.GetFinding() == wire.ProbeResult_UNREACHABLE
 	switch {
-	case t.GetFinding() == wire.Testimony_ALIVE:
+	case t.GetFinding() == wire.ProbeResult_ALIVE:
 		e.declareBroken(i)
 		return
 	case fromRoot:
@@ -216,7 +216,7 @@ func (e *epoch) declareBroken(i *inquest) {
 	e.declare(fault.BrokenLink(e.rank.me(), e.table.Members[i.peer.rank], i.trouble()))
 }
 
-func (e *epoch) onAsk(from *peer, ask *wire.Ask) {
+func (e *epoch) onAsk(from *peer, ask *wire.Probe) {
 	rank := int(ask.GetRank())
 	if rank >= e.size() || e.isMe(rank) {
 		return
@@ -225,9 +225,9 @@ func (e *epoch) onAsk(from *peer, ask *wire.Ask) {
 	p.askers = append(p.askers, asker{from, ask.GetTrouble()})
 	switch {
 	case e.closedAll.Has(rank):
-		e.testify(p, wire.Testimony_UNKNOWN)
+		e.testify(p, wire.ProbeResult_UNKNOWN)
 	case p.fate != nil || e.inquests[rank] != nil:
-		e.testify(p, wire.Testimony_UNREACHABLE)
+		e.testify(p, wire.ProbeResult_UNREACHABLE)
 	case len(p.askers) == 1:
 		e.ping(p)
 	}
@@ -238,7 +238,7 @@ func (e *epoch) onAlive(p *peer) {
 		e.declareBroken(i)
 	}
 	askers := p.askers
-	e.testify(p, wire.Testimony_ALIVE)
+	e.testify(p, wire.ProbeResult_ALIVE)
 	// The asker may be deaf, and about to blame the wrong rank.
 	if world := e.groups[worldKey]; world != nil && len(askers) > 0 {
 		if a := askers[0]; !e.hasClosed(world, a.peer.rank) && !e.hasClosed(world, p.rank) {
@@ -247,13 +247,13 @@ func (e *epoch) onAlive(p *peer) {
 	}
 }
 
-func (e *epoch) testify(p *peer, finding wire.Testimony_Finding) {
+func (e *epoch) testify(p *peer, finding wire.ProbeResult_Finding) {
 	if e.closedHealthy.Has(p.rank) {
-		finding = wire.Testimony_CLOSED
+		finding = wire.ProbeResult_CLOSED
 	}
 	for _, a := range p.askers {
-		testimony := &wire.Testimony{Rank: uint32(p.rank), Finding: finding, Gone: e.closedHealthy}
-		e.tell(a.peer, 0, &wire.Frame{Body: &wire.Frame_Testimony{Testimony: testimony}})
+		testimony := &wire.ProbeResult{Rank: uint32(p.rank), Finding: finding, Gone: e.closedHealthy}
+		e.tell(a.peer, 0, &wire.Frame{Body: &wire.Frame_ProbeResult{ProbeResult: testimony}})
 	}
 	p.askers = nil
 }

@@ -3,8 +3,8 @@ package rank
 import (
 	"fmt"
 
+	"github.com/muster/muster/actors/rank/internal/match"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/match"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )

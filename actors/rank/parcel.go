@@ -7,8 +7,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/muster/muster/actors/rank/internal/match"
 	"github.com/muster/muster/internal/collective"
-	"github.com/muster/muster/internal/match"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/wire"

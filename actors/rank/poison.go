@@ -94,7 +94,7 @@ func (e *epoch) spreadLoss(p *peer, cause *wire.Cause) {
 	if p == nil {
 		return
 	}
-	e.closeInquest(p, wire.Testimony_UNREACHABLE)
+	e.closeInquest(p, wire.ProbeResult_UNREACHABLE)
 	for _, g := range e.groups {
 		if e.isMe(p.rank) || g.contacts[p.rank] != nil && !e.hasClosed(g, p.rank) {
 			e.poison(g, cause)

@@ -116,13 +116,13 @@ func (r *rank) toRoot(frame *wire.Frame, payload []byte) {
 }
 
 func (e *epoch) toRoot(frame *wire.Frame) {
-	frame.Forming = e.forming
+	frame.EpochId = e.forming
 	e.rank.toRoot(frame, nil)
 }
 
 func (r *rank) onRootFrame(f *mesh.Frame) {
 	e := r.epoch
-	inEpoch := e != nil && f.Header.GetForming() == e.forming
+	inEpoch := e != nil && f.Header.GetEpochId() == e.forming
 	switch body := f.Header.GetBody().(type) {
 	case *wire.Frame_Refusal:
 		r.onRefusal(body.Refusal)
@@ -145,8 +145,8 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 		case !inEpoch:
 		case f.Header.GetPoison() != nil:
 			e.onPoison(worldKey, f.Header.GetPoison())
-		case f.Header.GetTestimony() != nil:
-			e.onTestimony(f.Header.GetTestimony(), true)
+		case f.Header.GetProbeResult() != nil:
+			e.onProbeResult(f.Header.GetProbeResult(), true)
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 // this epoch.
 func (e *epoch) sender(f *mesh.Frame) *peer {
 	rank := int(f.Header.GetRank())
-	if f.Header.GetForming() != e.forming || rank >= e.size() {
+	if f.Header.GetEpochId() != e.forming || rank >= e.size() {
 		return nil
 	}
 	if place, port := e.table.Where(rank); place.GetEndpoint() != f.Link.Peer() || port != f.Header.GetFrom() {
@@ -53,7 +53,7 @@ func (e *epoch) turnAway(f *mesh.Frame) {
 func expectsAnswer(f *wire.Frame) bool {
 	switch f.GetBody().(type) {
 	case *wire.Frame_Envelope, *wire.Frame_Watch, *wire.Frame_Flush, *wire.Frame_RollCall, *wire.Frame_Quit,
-		*wire.Frame_Ping, *wire.Frame_Ask:
+		*wire.Frame_Ping, *wire.Frame_Probe:
 		return true
 	}
 	return false
@@ -111,11 +111,11 @@ func (e *epoch) route(p *peer, f *mesh.Frame) {
 		e.tell(p, 0, &wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{}}})
 	case *wire.Frame_Pong:
 		e.onAlive(p)
-	case *wire.Frame_Ask:
+	case *wire.Frame_Probe:
 		e.retellWorld(p)
-		e.onAsk(p, body.Ask)
-	case *wire.Frame_Testimony:
-		e.onTestimony(body.Testimony, false)
+		e.onAsk(p, body.Probe)
+	case *wire.Frame_ProbeResult:
+		e.onProbeResult(body.ProbeResult, false)
 	case *wire.Frame_WantTable:
 		e.sendTable(p)
 	}
@@ -178,6 +178,6 @@ func (e *epoch) answerLate(f *mesh.Frame) {
 // answerStranger answers a frame whose sender is no peer in the current epoch.
 func (r *rank) answerStranger(to *mesh.Frame, frame *wire.Frame) {
 	frame.To, frame.From = to.Header.GetFrom(), to.Port.Number()
-	frame.Forming, frame.Rank = to.Header.GetForming(), uint32(r.cfg.Rank)
+	frame.EpochId, frame.Rank = to.Header.GetEpochId(), uint32(r.cfg.Rank)
 	to.Link.Send(mesh.Urgent, frame, nil)
 }

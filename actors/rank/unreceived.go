@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/actors/rank/internal/match"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/match"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )

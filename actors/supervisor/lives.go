@@ -8,7 +8,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -29,7 +29,7 @@ type exited struct {
 
 func (s *supervisor) startAll(ctx actor.Context) {
 	s.enter(running)
-	s.done, s.incident = nil, budget.Incident{}
+	s.done, s.incident = nil, restart.Incident{}
 	for rank := range s.lives {
 		s.start(ctx, rank)
 	}
@@ -93,7 +93,7 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	follows := s.budget.Follows(exit.Attempt, now)
 	stranded := s.cfg.Policy == RestartFailed && s.root.ended && s.root.epoch > 0
 	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed {
-		s.incident = budget.Incident{} // what is known belongs to the incident before
+		s.incident = restart.Incident{} // what is known belongs to the incident before
 	}
 	s.incident.Failed(exit)
 

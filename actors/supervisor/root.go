@@ -8,7 +8,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/actors/root"
-	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
@@ -46,7 +46,7 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		s.root.epoch, s.root.whole = m.Epoch, true
 		if s.phase == running {
 			s.budget.Formed()
-			s.incident = budget.Incident{}
+			s.incident = restart.Incident{}
 		}
 	case messages.Aborted:
 		emit(ctx, m)

@@ -20,7 +20,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
@@ -64,8 +64,8 @@ type supervisor struct {
 	alive int
 	done  []int // the ranks that have finished their work in this attempt
 
-	budget   *budget.Budget
-	incident budget.Incident
+	budget   *restart.Budget
+	incident restart.Incident
 	// unexplained is set while the stopping of members waits for the group to say
 	// who left it first.
 	unexplained bool
@@ -115,8 +115,8 @@ func (s *supervisor) open(ctx actor.Context) {
 		ctx.Stop(ctx.Self())
 		return
 	}
-	limits := budget.Limits{Restarts: s.cfg.MaxRestarts, Window: s.cfg.RestartWindow, Backoff: s.cfg.Backoff}
-	s.budget = budget.New(limits, s.cfg.PriorRestarts, time.Now())
+	limits := restart.Limits{Restarts: s.cfg.MaxRestarts, Window: s.cfg.RestartWindow, Backoff: s.cfg.Backoff}
+	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
 	s.lives = make([]*life, s.cfg.Size)
 	s.spawnRoot(ctx)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/messages"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/environ"
-	"github.com/muster/muster/internal/jobs"
 )
 
 // maxTokenFile is more than any token, so a wrong file is an error in ParseID.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/actors/supervisor"
-	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/cmd/muster/internal/launch"
 )
 
 func newRunCommand() *cobra.Command {

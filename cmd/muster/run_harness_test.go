@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 )
 
 // launched is a running `muster run`, whose two streams the test reads as one.

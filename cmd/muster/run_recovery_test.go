@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 )
 
 // replaced checks that exactly the given ranks have new processes.

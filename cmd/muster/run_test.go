@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/internal/jobs"
+	"github.com/muster/muster/cmd/muster/internal/jobs"
 )
 
 func TestRunSetsVariablesAndAFreshPortForEachAttempt(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/internal/display"
+	"github.com/muster/muster/cmd/muster/internal/display"
+	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/jobs"
 	"github.com/muster/muster/messages"
 )
 

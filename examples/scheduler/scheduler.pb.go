@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: examples/scheduler/scheduler.proto
+// source: github.com/muster/muster/examples/scheduler/scheduler.proto
 
 // What crosses between the scheduler and its workers. Protoactor's remote
 // carries nothing but protobuf.
@@ -40,7 +40,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -52,7 +52,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -65,7 +65,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{0}
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Job) GetName() string {
@@ -115,7 +115,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -127,7 +127,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -140,7 +140,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{1}
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Result) GetJob() string {
@@ -180,7 +180,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -192,7 +192,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -205,7 +205,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{2}
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Place) GetId() uint64 {
@@ -254,7 +254,7 @@ type Halt struct {
 
 func (x *Halt) Reset() {
 	*x = Halt{}
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -266,7 +266,7 @@ func (x *Halt) String() string {
 func (*Halt) ProtoMessage() {}
 
 func (x *Halt) ProtoReflect() protoreflect.Message {
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -279,7 +279,7 @@ func (x *Halt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Halt.ProtoReflect.Descriptor instead.
 func (*Halt) Descriptor() ([]byte, []int) {
-	return file_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Halt) GetId() uint64 {
@@ -307,7 +307,7 @@ type Exited struct {
 
 func (x *Exited) Reset() {
 	*x = Exited{}
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +319,7 @@ func (x *Exited) String() string {
 func (*Exited) ProtoMessage() {}
 
 func (x *Exited) ProtoReflect() protoreflect.Message {
-	mi := &file_examples_scheduler_scheduler_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +332,7 @@ func (x *Exited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exited.ProtoReflect.Descriptor instead.
 func (*Exited) Descriptor() ([]byte, []int) {
-	return file_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Exited) GetId() uint64 {
@@ -349,11 +349,11 @@ func (x *Exited) GetError() string {
 	return ""
 }
 
-var File_examples_scheduler_scheduler_proto protoreflect.FileDescriptor
+var File_github_com_muster_muster_examples_scheduler_scheduler_proto protoreflect.FileDescriptor
 
-const file_examples_scheduler_scheduler_proto_rawDesc = "" +
+const file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\"examples/scheduler/scheduler.proto\x12\x19muster.examples.scheduler\"\x81\x01\n" +
+	"Bgithub.com/muster/muster/examples/scheduler/scheduler.proto\x12\x19muster.examples.scheduler\"\x81\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x05R\x04size\x12\x14\n" +
@@ -380,26 +380,26 @@ const file_examples_scheduler_scheduler_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05errorB9Z7github.com/muster/muster/examples/scheduler;mainb\x06proto3"
 
 var (
-	file_examples_scheduler_scheduler_proto_rawDescOnce sync.Once
-	file_examples_scheduler_scheduler_proto_rawDescData []byte
+	file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescOnce sync.Once
+	file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescData []byte
 )
 
-func file_examples_scheduler_scheduler_proto_rawDescGZIP() []byte {
-	file_examples_scheduler_scheduler_proto_rawDescOnce.Do(func() {
-		file_examples_scheduler_scheduler_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_examples_scheduler_scheduler_proto_rawDesc), len(file_examples_scheduler_scheduler_proto_rawDesc)))
+func file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescGZIP() []byte {
+	file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescOnce.Do(func() {
+		file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc), len(file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc)))
 	})
-	return file_examples_scheduler_scheduler_proto_rawDescData
+	return file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDescData
 }
 
-var file_examples_scheduler_scheduler_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
-var file_examples_scheduler_scheduler_proto_goTypes = []any{
+var file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_github_com_muster_muster_examples_scheduler_scheduler_proto_goTypes = []any{
 	(*Job)(nil),    // 0: muster.examples.scheduler.Job
 	(*Result)(nil), // 1: muster.examples.scheduler.Result
 	(*Place)(nil),  // 2: muster.examples.scheduler.Place
 	(*Halt)(nil),   // 3: muster.examples.scheduler.Halt
 	(*Exited)(nil), // 4: muster.examples.scheduler.Exited
 }
-var file_examples_scheduler_scheduler_proto_depIdxs = []int32{
+var file_github_com_muster_muster_examples_scheduler_scheduler_proto_depIdxs = []int32{
 	0, // 0: muster.examples.scheduler.Place.job:type_name -> muster.examples.scheduler.Job
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -408,26 +408,26 @@ var file_examples_scheduler_scheduler_proto_depIdxs = []int32{
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_examples_scheduler_scheduler_proto_init() }
-func file_examples_scheduler_scheduler_proto_init() {
-	if File_examples_scheduler_scheduler_proto != nil {
+func init() { file_github_com_muster_muster_examples_scheduler_scheduler_proto_init() }
+func file_github_com_muster_muster_examples_scheduler_scheduler_proto_init() {
+	if File_github_com_muster_muster_examples_scheduler_scheduler_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_examples_scheduler_scheduler_proto_rawDesc), len(file_examples_scheduler_scheduler_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc), len(file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_examples_scheduler_scheduler_proto_goTypes,
-		DependencyIndexes: file_examples_scheduler_scheduler_proto_depIdxs,
-		MessageInfos:      file_examples_scheduler_scheduler_proto_msgTypes,
+		GoTypes:           file_github_com_muster_muster_examples_scheduler_scheduler_proto_goTypes,
+		DependencyIndexes: file_github_com_muster_muster_examples_scheduler_scheduler_proto_depIdxs,
+		MessageInfos:      file_github_com_muster_muster_examples_scheduler_scheduler_proto_msgTypes,
 	}.Build()
-	File_examples_scheduler_scheduler_proto = out.File
-	file_examples_scheduler_scheduler_proto_goTypes = nil
-	file_examples_scheduler_scheduler_proto_depIdxs = nil
+	File_github_com_muster_muster_examples_scheduler_scheduler_proto = out.File
+	file_github_com_muster_muster_examples_scheduler_scheduler_proto_goTypes = nil
+	file_github_com_muster_muster_examples_scheduler_scheduler_proto_depIdxs = nil
 }

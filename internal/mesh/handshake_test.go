@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )

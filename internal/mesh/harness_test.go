@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )

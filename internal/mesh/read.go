@@ -78,10 +78,10 @@ func (r *reader) frame() (*Frame, error) {
 		return nil, err
 	}
 	switch {
-	case f.Header.GetShelf() != nil && payloadSize == 0:
-		r.onShelf(f.Header.GetShelf())
+	case f.Header.GetSharedPool() != nil && payloadSize == 0:
+		r.onShelf(f.Header.GetSharedPool())
 		return nil, nil
-	case f.Header.GetPayload().GetShelf() != 0 && payloadSize == 0:
+	case f.Header.GetPayload().GetPool() != 0 && payloadSize == 0:
 		return r.readShared(f)
 	case f.Header.GetStream() == 0 || f.Header.GetSignal() != wire.Frame_NONE:
 		f.Payload = pool.Get(int(payloadSize))

@@ -25,7 +25,7 @@ var badFrames = map[string][]byte{
 	"huge payload":    prefixOf(0, chunkSize+1),
 	"bad protobuf":    append(prefixOf(2, 0), 0xff, 0xff),
 	"overlong chunk":  firstChunk(3, noise(4)),
-	"unmapped shelf":  encodedFrame(&wire.Frame{To: 1, Stream: 1, Length: 1, Body: &wire.Frame_Payload{Payload: &wire.Body{Shelf: 1}}}, nil),
+	"unmapped shelf":  encodedFrame(&wire.Frame{To: 1, Stream: 1, Length: 1, Body: &wire.Frame_Payload{Payload: &wire.Body{Pool: 1}}}, nil),
 	"overlong stream": slices.Concat(firstChunk(5, noise(4)), laterChunk(noise(4))),
 }
 

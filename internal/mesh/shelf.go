@@ -68,8 +68,8 @@ func (s *shelf) lend(l *Link, stream uint64, frame *wire.Frame, payload []byte, 
 	}
 	if l.loan.shelf != s.id {
 		l.loan = loan{shelf: s.id}
-		offer := &wire.Shelf{Step: wire.Shelf_OFFER, Id: s.id, Fd: uint32(s.descriptor)}
-		l.Queue(High, &wire.Frame{Body: &wire.Frame_Shelf{Shelf: offer}}, nil)
+		offer := &wire.SharedPool{Step: wire.SharedPool_OFFER, Id: s.id, Fd: uint32(s.descriptor)}
+		l.Queue(High, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: offer}}, nil)
 	}
 	i := s.slotFor(content)
 	if i < 0 || !l.loan.mapped {
@@ -82,7 +82,7 @@ func (s *shelf) lend(l *Link, stream uint64, frame *wire.Frame, payload []byte, 
 	s.slots[i] = slot{content, s.slots[i].readers + 1, s.uses}
 	l.loan.reading[i]++
 	frame.Stream, frame.Length = stream, uint64(len(payload))
-	frame.Body = &wire.Frame_Payload{Payload: &wire.Body{Shelf: s.id, Slot: uint32(i)}}
+	frame.Body = &wire.Frame_Payload{Payload: &wire.Body{Pool: s.id, Slot: uint32(i)}}
 	l.Queue(High, frame, nil)
 	return true
 }
@@ -136,14 +136,14 @@ func (s *shelf) endLoan(l *Link) {
 	l.loan = loan{}
 }
 
-func (s *shelf) onAnswer(l *Link, answer *wire.Shelf) {
+func (s *shelf) onAnswer(l *Link, answer *wire.SharedPool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch i := answer.GetSlot(); {
 	case answer.GetId() != s.id || l.loan.shelf != s.id:
-	case answer.GetStep() == wire.Shelf_MAPPED:
+	case answer.GetStep() == wire.SharedPool_MAPPED:
 		l.loan.mapped = true
-	case answer.GetStep() == wire.Shelf_READ && i < slots && l.loan.reading[i] > 0:
+	case answer.GetStep() == wire.SharedPool_READ && i < slots && l.loan.reading[i] > 0:
 		l.loan.reading[i]--
 		s.slots[i].readers--
 	}

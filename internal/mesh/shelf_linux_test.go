@@ -134,9 +134,9 @@ func TestOfferOfAnotherFileIsIgnored(t *testing.T) {
 
 	l := a.Link(b.at)
 	for _, fd := range []uint32{uint32(file.Fd()), 1 << 30} {
-		l.SendNow(High, &wire.Frame{Body: &wire.Frame_Shelf{Shelf: &wire.Shelf{Id: 7, Fd: fd}}}, nil)
+		l.SendNow(High, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: &wire.SharedPool{Id: 7, Fd: fd}}}, nil)
 		roundTrip(a, b)
 	}
-	l.SendNow(High, &wire.Frame{To: 1, From: 1, Stream: 1, Length: 1, Body: &wire.Frame_Payload{Payload: &wire.Body{Shelf: 7}}}, nil)
+	l.SendNow(High, &wire.Frame{To: 1, From: 1, Stream: 1, Length: 1, Body: &wire.Frame_Payload{Payload: &wire.Body{Pool: 7}}}, nil)
 	b.expectDown(Broken)
 }

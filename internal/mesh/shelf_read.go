@@ -21,9 +21,9 @@ func (p *peerShelf) close() {
 	*p = peerShelf{}
 }
 
-func (r *reader) onShelf(m *wire.Shelf) {
+func (r *reader) onShelf(m *wire.SharedPool) {
 	l := r.link
-	if m.GetStep() != wire.Shelf_OFFER {
+	if m.GetStep() != wire.SharedPool_OFFER {
 		l.endpoint.shelf.onAnswer(l, m)
 		return
 	}
@@ -37,17 +37,17 @@ func (r *reader) onShelf(m *wire.Shelf) {
 		return
 	}
 	r.shelf = peerShelf{m.GetId(), memory}
-	r.answerShelf(wire.Shelf_MAPPED, 0)
+	r.answerShelf(wire.SharedPool_MAPPED, 0)
 }
 
-func (r *reader) answerShelf(step wire.Shelf_Step, slot uint32) {
-	r.link.Send(Urgent, &wire.Frame{Body: &wire.Frame_Shelf{Shelf: &wire.Shelf{Step: step, Id: r.shelf.id, Slot: slot}}}, nil)
+func (r *reader) answerShelf(step wire.SharedPool_Step, slot uint32) {
+	r.link.Send(Urgent, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: &wire.SharedPool{Step: step, Id: r.shelf.id, Slot: slot}}}, nil)
 }
 
 // readShared reads a stream whose payload is on the peer's shelf.
 func (r *reader) readShared(f *Frame) (*Frame, error) {
 	body, length := f.Header.GetPayload(), f.Header.GetLength()
-	if body.GetShelf() != r.shelf.id || body.GetSlot() >= slots || length > slotSize {
+	if body.GetPool() != r.shelf.id || body.GetSlot() >= slots || length > slotSize {
 		return nil, fmt.Errorf("stream %d is not on a shelf that is mapped", f.Header.GetStream())
 	}
 	a, err := r.link.in.begin(f, int(length))
@@ -55,6 +55,6 @@ func (r *reader) readShared(f *Frame) (*Frame, error) {
 		return nil, err
 	}
 	r.link.in.add(a, r.shelf.memory[body.GetSlot()*slotSize:][:length])
-	r.answerShelf(wire.Shelf_READ, body.GetSlot())
+	r.answerShelf(wire.SharedPool_READ, body.GetSlot())
 	return r.link.in.end(a), nil
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testjob"
+	"github.com/muster/muster/internal/testkit/testjob"
 )
 
 func TestDialThatMeetsItselfLeavesThePortFree(t *testing.T) {

@@ -144,7 +144,7 @@ func (r *Roster) reconnect(s *seat, c *claim, now time.Time) bool {
 func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 	s.holder, s.connected, s.silence, s.left = c, true, "", false
 	r.noteEndpoint(c)
-	r.testify(s, wire.Testimony_UNKNOWN)
+	r.testify(s, wire.ProbeResult_UNKNOWN)
 	if c.GetEpoch() > r.epoch {
 		r.epoch, r.forming, r.table, r.poison, r.gone = c.GetEpoch(), 0, nil, nil, nil
 	}

@@ -42,7 +42,7 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 		if s.state == waiting {
 			r.setState(s, vacant)
 		}
-		r.testify(s, wire.Testimony_UNREACHABLE)
+		r.testify(s, wire.ProbeResult_UNREACHABLE)
 		r.admitRivals(s, now) // first, lest a successor be taken for the silent one
 		r.reportSilent()
 	}
@@ -93,26 +93,26 @@ func (r *Roster) ask(a asker) {
 	}
 	s := &r.seats[a.about]
 	s.askers = append(s.askers, a)
-	if finding := r.finding(s); finding != wire.Testimony_ALIVE {
+	if finding := r.finding(s); finding != wire.ProbeResult_ALIVE {
 		r.testify(s, finding)
 	} else if len(s.askers) == 1 {
-		r.send(s.holder, &wire.Frame{Forming: r.forming, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
+		r.send(s.holder, &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
 	}
 }
 
 // finding returns ALIVE for a rank that seems to be.
-func (r *Roster) finding(s *seat) wire.Testimony_Finding {
+func (r *Roster) finding(s *seat) wire.ProbeResult_Finding {
 	switch {
 	case s.holder == nil || s.holder.forming != r.forming:
-		return wire.Testimony_UNKNOWN
+		return wire.ProbeResult_UNKNOWN
 	case r.gone.Has(s.holder.rank):
-		return wire.Testimony_CLOSED
+		return wire.ProbeResult_CLOSED
 	case s.left: // it has seen a poison, which should reach the asker first
-		return wire.Testimony_UNKNOWN
+		return wire.ProbeResult_UNKNOWN
 	case !s.connected:
-		return wire.Testimony_UNREACHABLE
+		return wire.ProbeResult_UNREACHABLE
 	}
-	return wire.Testimony_ALIVE
+	return wire.ProbeResult_ALIVE
 }
 
 func (r *Roster) alive(s *seat, now time.Time) {
@@ -122,14 +122,14 @@ func (r *Roster) alive(s *seat, now time.Time) {
 			r.poisonEpoch(a.rank, fault.BrokenLink(from.holder.member(), s.holder.member(), a.trouble))
 		}
 	}
-	r.testify(s, wire.Testimony_ALIVE)
+	r.testify(s, wire.ProbeResult_ALIVE)
 	r.refuseRivals(s, now)
 }
 
-func (r *Roster) testify(s *seat, finding wire.Testimony_Finding) {
+func (r *Roster) testify(s *seat, finding wire.ProbeResult_Finding) {
 	for _, a := range s.askers {
-		testimony := &wire.Testimony{Rank: uint32(a.about), Finding: finding, Gone: r.gone}
-		r.effects.Send(a.addr, &wire.Frame{Forming: r.forming, Body: &wire.Frame_Testimony{Testimony: testimony}}, nil)
+		testimony := &wire.ProbeResult{Rank: uint32(a.about), Finding: finding, Gone: r.gone}
+		r.effects.Send(a.addr, &wire.Frame{EpochId: r.forming, Body: &wire.Frame_ProbeResult{ProbeResult: testimony}}, nil)
 	}
 	s.askers = nil
 }

@@ -108,14 +108,14 @@ func (r *Roster) Epoch() uint64 { return r.epoch }
 func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 	rank := int(f.GetRank())
 	if in := f.GetCheckIn(); in != nil {
-		r.checkIn(&claim{in, from, rank, f.GetForming(), now}, now)
+		r.checkIn(&claim{in, from, rank, f.GetEpochId(), now}, now)
 		return
 	}
 	if rank >= len(r.seats) {
 		return
 	}
 	s := &r.seats[rank]
-	inEpoch := r.forming != 0 && f.GetForming() == r.forming
+	inEpoch := r.forming != 0 && f.GetEpochId() == r.forming
 	holds := s.holder != nil && s.holder.addr == from
 	switch body := f.GetBody().(type) {
 	case *wire.Frame_Poll:
@@ -128,9 +128,9 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 		if inEpoch && holds && r.table != nil {
 			r.sendTable(s)
 		}
-	case *wire.Frame_Ask:
+	case *wire.Frame_Probe:
 		if inEpoch {
-			r.ask(asker{from, rank, int(body.Ask.GetRank()), body.Ask.GetTrouble()})
+			r.ask(asker{from, rank, int(body.Probe.GetRank()), body.Probe.GetTrouble()})
 		}
 	case *wire.Frame_Pong:
 		if round := body.Pong.GetRound(); round != 0 {
@@ -187,7 +187,7 @@ func (r *Roster) form() {
 	}
 	r.table = table.Encode(checkIns, ports)
 	r.effects.Formed(messages.Formed{Epoch: r.epoch})
-	news := &wire.Frame{Forming: r.forming, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: r.epoch}}}
+	news := &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: r.epoch}}}
 	for i := range r.seats {
 		if len(r.table) <= smallTable || i == 0 || i == len(r.seats)/2 {
 			r.sendTable(&r.seats[i])
@@ -198,7 +198,7 @@ func (r *Roster) form() {
 }
 
 func (r *Roster) sendTable(s *seat) {
-	frame := &wire.Frame{Forming: r.forming, Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: r.epoch}}}
+	frame := &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: r.epoch}}}
 	r.effects.Send(s.holder.addr, frame, r.table)
 }
 
@@ -214,7 +214,7 @@ func (r *Roster) poisonEpoch(reporter int, cause *wire.Cause) {
 }
 
 func (r *Roster) sendPoison(to Addr, forming uint64, cause *wire.Cause) {
-	r.effects.Send(to, &wire.Frame{Forming: forming, Body: &wire.Frame_Poison{Poison: cause}}, nil)
+	r.effects.Send(to, &wire.Frame{EpochId: forming, Body: &wire.Frame_Poison{Poison: cause}}, nil)
 }
 
 // End ends the job for every rank, present and future.

@@ -37,7 +37,7 @@ func (p *Parts) decodeFrame(c cursor, f *Frame) bool {
 		case 5*field | varint:
 			f.Signal = Frame_Signal(c.varint())
 		case 6*field | fixed64:
-			f.Forming = c.fixed64()
+			f.EpochId = c.fixed64()
 		case 7*field | fixed64:
 			f.Group = c.fixed64()
 		case 8*field | varint:

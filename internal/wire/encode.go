@@ -34,7 +34,7 @@ func Append(buf []byte, f *Frame) []byte {
 	buf = appendVarint(buf, 3, f.Stream)
 	buf = appendVarint(buf, 4, f.Length)
 	buf = appendVarint(buf, 5, uint64(f.Signal))
-	buf = appendFixed(buf, 6, f.Forming)
+	buf = appendFixed(buf, 6, f.EpochId)
 	buf = appendFixed(buf, 7, f.Group)
 	buf = appendVarint(buf, 8, uint64(f.Rank))
 	if envelope != nil {

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: internal/wire/group.proto
+// source: github.com/muster/muster/internal/wire/group.proto
 
 package wire
 
@@ -57,11 +57,11 @@ func (x Envelope_Kind) String() string {
 }
 
 func (Envelope_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_group_proto_enumTypes[0].Descriptor()
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[0].Descriptor()
 }
 
 func (Envelope_Kind) Type() protoreflect.EnumType {
-	return &file_internal_wire_group_proto_enumTypes[0]
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[0]
 }
 
 func (x Envelope_Kind) Number() protoreflect.EnumNumber {
@@ -70,7 +70,7 @@ func (x Envelope_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Envelope_Kind.Descriptor instead.
 func (Envelope_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{0, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{0, 0}
 }
 
 type Cause_Kind int32
@@ -109,11 +109,11 @@ func (x Cause_Kind) String() string {
 }
 
 func (Cause_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_group_proto_enumTypes[1].Descriptor()
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1].Descriptor()
 }
 
 func (Cause_Kind) Type() protoreflect.EnumType {
-	return &file_internal_wire_group_proto_enumTypes[1]
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1]
 }
 
 func (x Cause_Kind) Number() protoreflect.EnumNumber {
@@ -122,27 +122,27 @@ func (x Cause_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause_Kind.Descriptor instead.
 func (Cause_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{11, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{11, 0}
 }
 
-type Testimony_Finding int32
+type ProbeResult_Finding int32
 
 const (
-	Testimony_UNKNOWN     Testimony_Finding = 0
-	Testimony_ALIVE       Testimony_Finding = 1
-	Testimony_UNREACHABLE Testimony_Finding = 2
-	Testimony_CLOSED      Testimony_Finding = 3
+	ProbeResult_UNKNOWN     ProbeResult_Finding = 0
+	ProbeResult_ALIVE       ProbeResult_Finding = 1
+	ProbeResult_UNREACHABLE ProbeResult_Finding = 2
+	ProbeResult_CLOSED      ProbeResult_Finding = 3
 )
 
-// Enum value maps for Testimony_Finding.
+// Enum value maps for ProbeResult_Finding.
 var (
-	Testimony_Finding_name = map[int32]string{
+	ProbeResult_Finding_name = map[int32]string{
 		0: "UNKNOWN",
 		1: "ALIVE",
 		2: "UNREACHABLE",
 		3: "CLOSED",
 	}
-	Testimony_Finding_value = map[string]int32{
+	ProbeResult_Finding_value = map[string]int32{
 		"UNKNOWN":     0,
 		"ALIVE":       1,
 		"UNREACHABLE": 2,
@@ -150,31 +150,31 @@ var (
 	}
 )
 
-func (x Testimony_Finding) Enum() *Testimony_Finding {
-	p := new(Testimony_Finding)
+func (x ProbeResult_Finding) Enum() *ProbeResult_Finding {
+	p := new(ProbeResult_Finding)
 	*p = x
 	return p
 }
 
-func (x Testimony_Finding) String() string {
+func (x ProbeResult_Finding) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Testimony_Finding) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_group_proto_enumTypes[2].Descriptor()
+func (ProbeResult_Finding) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2].Descriptor()
 }
 
-func (Testimony_Finding) Type() protoreflect.EnumType {
-	return &file_internal_wire_group_proto_enumTypes[2]
+func (ProbeResult_Finding) Type() protoreflect.EnumType {
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2]
 }
 
-func (x Testimony_Finding) Number() protoreflect.EnumNumber {
+func (x ProbeResult_Finding) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Testimony_Finding.Descriptor instead.
-func (Testimony_Finding) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{17, 0}
+// Deprecated: Use ProbeResult_Finding.Descriptor instead.
+func (ProbeResult_Finding) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // Envelope announces data. Without a stream, the frame's payload is the data.
@@ -203,7 +203,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_internal_wire_group_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -215,7 +215,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -228,7 +228,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Envelope) GetKind() Envelope_Kind {
@@ -323,7 +323,7 @@ type Signature struct {
 
 func (x *Signature) Reset() {
 	*x = Signature{}
-	mi := &file_internal_wire_group_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +335,7 @@ func (x *Signature) String() string {
 func (*Signature) ProtoMessage() {}
 
 func (x *Signature) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +348,7 @@ func (x *Signature) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signature.ProtoReflect.Descriptor instead.
 func (*Signature) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{1}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Signature) GetOp() uint32 {
@@ -389,8 +389,8 @@ func (x *Signature) GetReduce() uint32 {
 // Body has the data of the envelope with the frame's stream as its payload.
 type Body struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// If not 0, the data is instead in a slot of this shelf of the sender's.
-	Shelf         uint64 `protobuf:"fixed64,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	// If not 0, the data is instead in a slot of this shared pool of the sender's.
+	Pool          uint64 `protobuf:"fixed64,1,opt,name=pool,proto3" json:"pool,omitempty"`
 	Slot          uint32 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -398,7 +398,7 @@ type Body struct {
 
 func (x *Body) Reset() {
 	*x = Body{}
-	mi := &file_internal_wire_group_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +410,7 @@ func (x *Body) String() string {
 func (*Body) ProtoMessage() {}
 
 func (x *Body) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,12 +423,12 @@ func (x *Body) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Body.ProtoReflect.Descriptor instead.
 func (*Body) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{2}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Body) GetShelf() uint64 {
+func (x *Body) GetPool() uint64 {
 	if x != nil {
-		return x.Shelf
+		return x.Pool
 	}
 	return 0
 }
@@ -451,7 +451,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_internal_wire_group_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +463,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +476,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Pull) GetStream() uint64 {
@@ -503,7 +503,7 @@ type Retract struct {
 
 func (x *Retract) Reset() {
 	*x = Retract{}
-	mi := &file_internal_wire_group_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +515,7 @@ func (x *Retract) String() string {
 func (*Retract) ProtoMessage() {}
 
 func (x *Retract) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +528,7 @@ func (x *Retract) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retract.ProtoReflect.Descriptor instead.
 func (*Retract) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Retract) GetStream() uint64 {
@@ -549,7 +549,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_internal_wire_group_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +561,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +574,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{5}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Credit) GetUser() uint64 {
@@ -600,7 +600,7 @@ type CancelCall struct {
 
 func (x *CancelCall) Reset() {
 	*x = CancelCall{}
-	mi := &file_internal_wire_group_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +612,7 @@ func (x *CancelCall) String() string {
 func (*CancelCall) ProtoMessage() {}
 
 func (x *CancelCall) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +625,7 @@ func (x *CancelCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCall.ProtoReflect.Descriptor instead.
 func (*CancelCall) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{6}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CancelCall) GetNumber() uint64 {
@@ -644,7 +644,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_internal_wire_group_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +656,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +669,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{7}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{7}
 }
 
 // Flush follows the sender's last data in a group. Flushed answers it.
@@ -681,7 +681,7 @@ type Flush struct {
 
 func (x *Flush) Reset() {
 	*x = Flush{}
-	mi := &file_internal_wire_group_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +693,7 @@ func (x *Flush) String() string {
 func (*Flush) ProtoMessage() {}
 
 func (x *Flush) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +706,7 @@ func (x *Flush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flush.ProtoReflect.Descriptor instead.
 func (*Flush) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{8}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{8}
 }
 
 type Flushed struct {
@@ -720,7 +720,7 @@ type Flushed struct {
 
 func (x *Flushed) Reset() {
 	*x = Flushed{}
-	mi := &file_internal_wire_group_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +732,7 @@ func (x *Flushed) String() string {
 func (*Flushed) ProtoMessage() {}
 
 func (x *Flushed) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +745,7 @@ func (x *Flushed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flushed.ProtoReflect.Descriptor instead.
 func (*Flushed) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{9}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Flushed) GetLater() bool {
@@ -771,7 +771,7 @@ type Bye struct {
 
 func (x *Bye) Reset() {
 	*x = Bye{}
-	mi := &file_internal_wire_group_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +783,7 @@ func (x *Bye) String() string {
 func (*Bye) ProtoMessage() {}
 
 func (x *Bye) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +796,7 @@ func (x *Bye) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bye.ProtoReflect.Descriptor instead.
 func (*Bye) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{10}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Bye) GetFinal() bool {
@@ -833,7 +833,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_internal_wire_group_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +845,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +858,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{11}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Cause) GetKind() Cause_Kind {
@@ -900,7 +900,7 @@ type RollCall struct {
 
 func (x *RollCall) Reset() {
 	*x = RollCall{}
-	mi := &file_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +912,7 @@ func (x *RollCall) String() string {
 func (*RollCall) ProtoMessage() {}
 
 func (x *RollCall) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +925,7 @@ func (x *RollCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollCall.ProtoReflect.Descriptor instead.
 func (*RollCall) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{12}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RollCall) GetView() uint64 {
@@ -983,7 +983,7 @@ type Quit struct {
 
 func (x *Quit) Reset() {
 	*x = Quit{}
-	mi := &file_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +995,7 @@ func (x *Quit) String() string {
 func (*Quit) ProtoMessage() {}
 
 func (x *Quit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1008,7 @@ func (x *Quit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quit.ProtoReflect.Descriptor instead.
 func (*Quit) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{13}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Quit) GetView() uint64 {
@@ -1045,7 +1045,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1057,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1070,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{14}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ping) GetSuspected() bool {
@@ -1096,7 +1096,7 @@ type Pong struct {
 
 func (x *Pong) Reset() {
 	*x = Pong{}
-	mi := &file_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1108,7 @@ func (x *Pong) String() string {
 func (*Pong) ProtoMessage() {}
 
 func (x *Pong) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1121,7 @@ func (x *Pong) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pong.ProtoReflect.Descriptor instead.
 func (*Pong) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{15}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pong) GetRound() uint64 {
@@ -1131,31 +1131,32 @@ func (x *Pong) GetRound() uint64 {
 	return 0
 }
 
-// Ask has a witness find out what became of a rank. Testimony answers it.
-type Ask struct {
+// Probe is an indirect probe: it has the receiver ping a rank that the sender has
+// lost touch with. ProbeResult answers it.
+type Probe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rank  uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
-	// The asker's trouble, in words.
+	// The sender's trouble, in words.
 	Trouble       string `protobuf:"bytes,2,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Ask) Reset() {
-	*x = Ask{}
-	mi := &file_internal_wire_group_proto_msgTypes[16]
+func (x *Probe) Reset() {
+	*x = Probe{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Ask) String() string {
+func (x *Probe) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Ask) ProtoMessage() {}
+func (*Probe) ProtoMessage() {}
 
-func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[16]
+func (x *Probe) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,50 +1167,50 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Ask.ProtoReflect.Descriptor instead.
-func (*Ask) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{16}
+// Deprecated: Use Probe.ProtoReflect.Descriptor instead.
+func (*Probe) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *Ask) GetRank() uint32 {
+func (x *Probe) GetRank() uint32 {
 	if x != nil {
 		return x.Rank
 	}
 	return 0
 }
 
-func (x *Ask) GetTrouble() string {
+func (x *Probe) GetTrouble() string {
 	if x != nil {
 		return x.Trouble
 	}
 	return ""
 }
 
-type Testimony struct {
+type ProbeResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Rank    uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
-	Finding Testimony_Finding      `protobuf:"varint,2,opt,name=finding,proto3,enum=muster.wire.Testimony_Finding" json:"finding,omitempty"`
+	Finding ProbeResult_Finding    `protobuf:"varint,2,opt,name=finding,proto3,enum=muster.wire.ProbeResult_Finding" json:"finding,omitempty"`
 	// The ranks that have closed all of their groups.
 	Gone          []uint32 `protobuf:"varint,3,rep,packed,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Testimony) Reset() {
-	*x = Testimony{}
-	mi := &file_internal_wire_group_proto_msgTypes[17]
+func (x *ProbeResult) Reset() {
+	*x = ProbeResult{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Testimony) String() string {
+func (x *ProbeResult) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Testimony) ProtoMessage() {}
+func (*ProbeResult) ProtoMessage() {}
 
-func (x *Testimony) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_group_proto_msgTypes[17]
+func (x *ProbeResult) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,37 +1221,37 @@ func (x *Testimony) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
-func (*Testimony) Descriptor() ([]byte, []int) {
-	return file_internal_wire_group_proto_rawDescGZIP(), []int{17}
+// Deprecated: Use ProbeResult.ProtoReflect.Descriptor instead.
+func (*ProbeResult) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *Testimony) GetRank() uint32 {
+func (x *ProbeResult) GetRank() uint32 {
 	if x != nil {
 		return x.Rank
 	}
 	return 0
 }
 
-func (x *Testimony) GetFinding() Testimony_Finding {
+func (x *ProbeResult) GetFinding() ProbeResult_Finding {
 	if x != nil {
 		return x.Finding
 	}
-	return Testimony_UNKNOWN
+	return ProbeResult_UNKNOWN
 }
 
-func (x *Testimony) GetGone() []uint32 {
+func (x *ProbeResult) GetGone() []uint32 {
 	if x != nil {
 		return x.Gone
 	}
 	return nil
 }
 
-var File_internal_wire_group_proto protoreflect.FileDescriptor
+var File_github_com_muster_muster_internal_wire_group_proto protoreflect.FileDescriptor
 
-const file_internal_wire_group_proto_rawDesc = "" +
+const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "" +
 	"\n" +
-	"\x19internal/wire/group.proto\x12\vmuster.wire\"\x84\x03\n" +
+	"9github.com/muster/muster/internal/wire/group.proto\x12\vmuster.wire\"\x84\x03\n" +
 	"\bEnvelope\x12.\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.muster.wire.Envelope.KindR\x04kind\x12\x12\n" +
 	"\x04view\x18\x02 \x01(\x06R\x04view\x12\x16\n" +
@@ -1275,9 +1276,9 @@ const file_internal_wire_group_proto_rawDesc = "" +
 	"\x04root\x18\x02 \x01(\rR\x04root\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\x04R\x06length\x12\x18\n" +
 	"\aelement\x18\x04 \x01(\rR\aelement\x12\x16\n" +
-	"\x06reduce\x18\x05 \x01(\rR\x06reduce\"0\n" +
-	"\x04Body\x12\x14\n" +
-	"\x05shelf\x18\x01 \x01(\x06R\x05shelf\x12\x12\n" +
+	"\x06reduce\x18\x05 \x01(\rR\x06reduce\".\n" +
+	"\x04Body\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\x06R\x04pool\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\"4\n" +
 	"\x04Pull\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x04R\x06stream\x12\x14\n" +
@@ -1324,13 +1325,13 @@ const file_internal_wire_group_proto_rawDesc = "" +
 	"\tsuspected\x18\x01 \x01(\bR\tsuspected\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\"\x1c\n" +
 	"\x04Pong\x12\x14\n" +
-	"\x05round\x18\x01 \x01(\x04R\x05round\"3\n" +
-	"\x03Ask\x12\x12\n" +
+	"\x05round\x18\x01 \x01(\x04R\x05round\"5\n" +
+	"\x05Probe\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x18\n" +
-	"\atrouble\x18\x02 \x01(\tR\atrouble\"\xad\x01\n" +
-	"\tTestimony\x12\x12\n" +
-	"\x04rank\x18\x01 \x01(\rR\x04rank\x128\n" +
-	"\afinding\x18\x02 \x01(\x0e2\x1e.muster.wire.Testimony.FindingR\afinding\x12\x12\n" +
+	"\atrouble\x18\x02 \x01(\tR\atrouble\"\xb1\x01\n" +
+	"\vProbeResult\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\rR\x04rank\x12:\n" +
+	"\afinding\x18\x02 \x01(\x0e2 .muster.wire.ProbeResult.FindingR\afinding\x12\x12\n" +
 	"\x04gone\x18\x03 \x03(\rR\x04gone\">\n" +
 	"\aFinding\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\t\n" +
@@ -1340,48 +1341,48 @@ const file_internal_wire_group_proto_rawDesc = "" +
 	"\x06CLOSED\x10\x03B/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
-	file_internal_wire_group_proto_rawDescOnce sync.Once
-	file_internal_wire_group_proto_rawDescData []byte
+	file_github_com_muster_muster_internal_wire_group_proto_rawDescOnce sync.Once
+	file_github_com_muster_muster_internal_wire_group_proto_rawDescData []byte
 )
 
-func file_internal_wire_group_proto_rawDescGZIP() []byte {
-	file_internal_wire_group_proto_rawDescOnce.Do(func() {
-		file_internal_wire_group_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_wire_group_proto_rawDesc), len(file_internal_wire_group_proto_rawDesc)))
+func file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP() []byte {
+	file_github_com_muster_muster_internal_wire_group_proto_rawDescOnce.Do(func() {
+		file_github_com_muster_muster_internal_wire_group_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)))
 	})
-	return file_internal_wire_group_proto_rawDescData
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescData
 }
 
-var file_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
-var file_internal_wire_group_proto_goTypes = []any{
-	(Envelope_Kind)(0),     // 0: muster.wire.Envelope.Kind
-	(Cause_Kind)(0),        // 1: muster.wire.Cause.Kind
-	(Testimony_Finding)(0), // 2: muster.wire.Testimony.Finding
-	(*Envelope)(nil),       // 3: muster.wire.Envelope
-	(*Signature)(nil),      // 4: muster.wire.Signature
-	(*Body)(nil),           // 5: muster.wire.Body
-	(*Pull)(nil),           // 6: muster.wire.Pull
-	(*Retract)(nil),        // 7: muster.wire.Retract
-	(*Credit)(nil),         // 8: muster.wire.Credit
-	(*CancelCall)(nil),     // 9: muster.wire.CancelCall
-	(*Watch)(nil),          // 10: muster.wire.Watch
-	(*Flush)(nil),          // 11: muster.wire.Flush
-	(*Flushed)(nil),        // 12: muster.wire.Flushed
-	(*Bye)(nil),            // 13: muster.wire.Bye
-	(*Cause)(nil),          // 14: muster.wire.Cause
-	(*RollCall)(nil),       // 15: muster.wire.RollCall
-	(*Quit)(nil),           // 16: muster.wire.Quit
-	(*Ping)(nil),           // 17: muster.wire.Ping
-	(*Pong)(nil),           // 18: muster.wire.Pong
-	(*Ask)(nil),            // 19: muster.wire.Ask
-	(*Testimony)(nil),      // 20: muster.wire.Testimony
+var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []any{
+	(Envelope_Kind)(0),       // 0: muster.wire.Envelope.Kind
+	(Cause_Kind)(0),          // 1: muster.wire.Cause.Kind
+	(ProbeResult_Finding)(0), // 2: muster.wire.ProbeResult.Finding
+	(*Envelope)(nil),         // 3: muster.wire.Envelope
+	(*Signature)(nil),        // 4: muster.wire.Signature
+	(*Body)(nil),             // 5: muster.wire.Body
+	(*Pull)(nil),             // 6: muster.wire.Pull
+	(*Retract)(nil),          // 7: muster.wire.Retract
+	(*Credit)(nil),           // 8: muster.wire.Credit
+	(*CancelCall)(nil),       // 9: muster.wire.CancelCall
+	(*Watch)(nil),            // 10: muster.wire.Watch
+	(*Flush)(nil),            // 11: muster.wire.Flush
+	(*Flushed)(nil),          // 12: muster.wire.Flushed
+	(*Bye)(nil),              // 13: muster.wire.Bye
+	(*Cause)(nil),            // 14: muster.wire.Cause
+	(*RollCall)(nil),         // 15: muster.wire.RollCall
+	(*Quit)(nil),             // 16: muster.wire.Quit
+	(*Ping)(nil),             // 17: muster.wire.Ping
+	(*Pong)(nil),             // 18: muster.wire.Pong
+	(*Probe)(nil),            // 19: muster.wire.Probe
+	(*ProbeResult)(nil),      // 20: muster.wire.ProbeResult
 }
-var file_internal_wire_group_proto_depIdxs = []int32{
+var file_github_com_muster_muster_internal_wire_group_proto_depIdxs = []int32{
 	0, // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
 	4, // 1: muster.wire.Envelope.signature:type_name -> muster.wire.Signature
 	1, // 2: muster.wire.Cause.kind:type_name -> muster.wire.Cause.Kind
 	4, // 3: muster.wire.RollCall.signature:type_name -> muster.wire.Signature
-	2, // 4: muster.wire.Testimony.finding:type_name -> muster.wire.Testimony.Finding
+	2, // 4: muster.wire.ProbeResult.finding:type_name -> muster.wire.ProbeResult.Finding
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -1389,27 +1390,27 @@ var file_internal_wire_group_proto_depIdxs = []int32{
 	0, // [0:5] is the sub-list for field type_name
 }
 
-func init() { file_internal_wire_group_proto_init() }
-func file_internal_wire_group_proto_init() {
-	if File_internal_wire_group_proto != nil {
+func init() { file_github_com_muster_muster_internal_wire_group_proto_init() }
+func file_github_com_muster_muster_internal_wire_group_proto_init() {
+	if File_github_com_muster_muster_internal_wire_group_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_group_proto_rawDesc), len(file_internal_wire_group_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)),
 			NumEnums:      3,
 			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_internal_wire_group_proto_goTypes,
-		DependencyIndexes: file_internal_wire_group_proto_depIdxs,
-		EnumInfos:         file_internal_wire_group_proto_enumTypes,
-		MessageInfos:      file_internal_wire_group_proto_msgTypes,
+		GoTypes:           file_github_com_muster_muster_internal_wire_group_proto_goTypes,
+		DependencyIndexes: file_github_com_muster_muster_internal_wire_group_proto_depIdxs,
+		EnumInfos:         file_github_com_muster_muster_internal_wire_group_proto_enumTypes,
+		MessageInfos:      file_github_com_muster_muster_internal_wire_group_proto_msgTypes,
 	}.Build()
-	File_internal_wire_group_proto = out.File
-	file_internal_wire_group_proto_goTypes = nil
-	file_internal_wire_group_proto_depIdxs = nil
+	File_github_com_muster_muster_internal_wire_group_proto = out.File
+	file_github_com_muster_muster_internal_wire_group_proto_goTypes = nil
+	file_github_com_muster_muster_internal_wire_group_proto_depIdxs = nil
 }

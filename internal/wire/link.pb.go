@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: internal/wire/link.proto
+// source: github.com/muster/muster/internal/wire/link.proto
 
 package wire
 
@@ -55,11 +55,11 @@ func (x Proof_Verdict) String() string {
 }
 
 func (Proof_Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_link_proto_enumTypes[0].Descriptor()
+	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[0].Descriptor()
 }
 
 func (Proof_Verdict) Type() protoreflect.EnumType {
-	return &file_internal_wire_link_proto_enumTypes[0]
+	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[0]
 }
 
 func (x Proof_Verdict) Number() protoreflect.EnumNumber {
@@ -68,59 +68,59 @@ func (x Proof_Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Proof_Verdict.Descriptor instead.
 func (Proof_Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{1, 0}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{1, 0}
 }
 
-type Shelf_Step int32
+type SharedPool_Step int32
 
 const (
 	// The memory is open as descriptor `fd` of the sender's process.
-	Shelf_OFFER Shelf_Step = 0
+	SharedPool_OFFER SharedPool_Step = 0
 	// The peer can read it. A peer that cannot says nothing.
-	Shelf_MAPPED Shelf_Step = 1
+	SharedPool_MAPPED SharedPool_Step = 1
 	// The peer is through with a Body in `slot`.
-	Shelf_READ Shelf_Step = 2
+	SharedPool_READ SharedPool_Step = 2
 )
 
-// Enum value maps for Shelf_Step.
+// Enum value maps for SharedPool_Step.
 var (
-	Shelf_Step_name = map[int32]string{
+	SharedPool_Step_name = map[int32]string{
 		0: "OFFER",
 		1: "MAPPED",
 		2: "READ",
 	}
-	Shelf_Step_value = map[string]int32{
+	SharedPool_Step_value = map[string]int32{
 		"OFFER":  0,
 		"MAPPED": 1,
 		"READ":   2,
 	}
 )
 
-func (x Shelf_Step) Enum() *Shelf_Step {
-	p := new(Shelf_Step)
+func (x SharedPool_Step) Enum() *SharedPool_Step {
+	p := new(SharedPool_Step)
 	*p = x
 	return p
 }
 
-func (x Shelf_Step) String() string {
+func (x SharedPool_Step) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Shelf_Step) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_link_proto_enumTypes[1].Descriptor()
+func (SharedPool_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[1].Descriptor()
 }
 
-func (Shelf_Step) Type() protoreflect.EnumType {
-	return &file_internal_wire_link_proto_enumTypes[1]
+func (SharedPool_Step) Type() protoreflect.EnumType {
+	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[1]
 }
 
-func (x Shelf_Step) Number() protoreflect.EnumNumber {
+func (x SharedPool_Step) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Shelf_Step.Descriptor instead.
-func (Shelf_Step) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{2, 0}
+// Deprecated: Use SharedPool_Step.Descriptor instead.
+func (SharedPool_Step) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{2, 0}
 }
 
 type Frame_Signal int32
@@ -161,11 +161,11 @@ func (x Frame_Signal) String() string {
 }
 
 func (Frame_Signal) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_link_proto_enumTypes[2].Descriptor()
+	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2].Descriptor()
 }
 
 func (Frame_Signal) Type() protoreflect.EnumType {
-	return &file_internal_wire_link_proto_enumTypes[2]
+	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2]
 }
 
 func (x Frame_Signal) Number() protoreflect.EnumNumber {
@@ -174,7 +174,7 @@ func (x Frame_Signal) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Frame_Signal.Descriptor instead.
 func (Frame_Signal) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{3, 0}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // Hello opens a connection, from each side.
@@ -190,14 +190,16 @@ type Hello struct {
 	// The sender is a root.
 	Root bool `protobuf:"varint,6,opt,name=root,proto3" json:"root,omitempty"`
 	// The sender listens on all addresses.
-	Everywhere    bool `protobuf:"varint,7,opt,name=everywhere,proto3" json:"everywhere,omitempty"`
+	Everywhere bool `protobuf:"varint,7,opt,name=everywhere,proto3" json:"everywhere,omitempty"`
+	// The sender's protocol level. Absent means 1.
+	Level         uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_internal_wire_link_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -209,7 +211,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_link_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -222,7 +224,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{0}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Hello) GetVersion() uint32 {
@@ -274,6 +276,13 @@ func (x *Hello) GetEverywhere() bool {
 	return false
 }
 
+func (x *Hello) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Proof follows the hellos: first from the dialer, then from the listener.
 type Proof struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -285,7 +294,7 @@ type Proof struct {
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_internal_wire_link_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +306,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_link_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +319,7 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{1}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Proof) GetMac() []byte {
@@ -327,10 +336,10 @@ func (x *Proof) GetVerdict() Proof_Verdict {
 	return Proof_ACCEPTED
 }
 
-// Shelf is about memory that the sender of an OFFER shares with its peer.
-type Shelf struct {
+// SharedPool is about memory that the sender of an OFFER shares with its peer.
+type SharedPool struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          Shelf_Step             `protobuf:"varint,1,opt,name=step,proto3,enum=muster.wire.Shelf_Step" json:"step,omitempty"`
+	Step          SharedPool_Step        `protobuf:"varint,1,opt,name=step,proto3,enum=muster.wire.SharedPool_Step" json:"step,omitempty"`
 	Id            uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
 	Fd            uint32                 `protobuf:"varint,3,opt,name=fd,proto3" json:"fd,omitempty"`
 	Slot          uint32                 `protobuf:"varint,4,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -338,21 +347,21 @@ type Shelf struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Shelf) Reset() {
-	*x = Shelf{}
-	mi := &file_internal_wire_link_proto_msgTypes[2]
+func (x *SharedPool) Reset() {
+	*x = SharedPool{}
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Shelf) String() string {
+func (x *SharedPool) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Shelf) ProtoMessage() {}
+func (*SharedPool) ProtoMessage() {}
 
-func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_link_proto_msgTypes[2]
+func (x *SharedPool) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,33 +372,33 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
-func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{2}
+// Deprecated: Use SharedPool.ProtoReflect.Descriptor instead.
+func (*SharedPool) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Shelf) GetStep() Shelf_Step {
+func (x *SharedPool) GetStep() SharedPool_Step {
 	if x != nil {
 		return x.Step
 	}
-	return Shelf_OFFER
+	return SharedPool_OFFER
 }
 
-func (x *Shelf) GetId() uint64 {
+func (x *SharedPool) GetId() uint64 {
 	if x != nil {
 		return x.Id
 	}
 	return 0
 }
 
-func (x *Shelf) GetFd() uint32 {
+func (x *SharedPool) GetFd() uint32 {
 	if x != nil {
 		return x.Fd
 	}
 	return 0
 }
 
-func (x *Shelf) GetSlot() uint32 {
+func (x *SharedPool) GetSlot() uint32 {
 	if x != nil {
 		return x.Slot
 	}
@@ -408,8 +417,8 @@ type Frame struct {
 	Stream uint64       `protobuf:"varint,3,opt,name=stream,proto3" json:"stream,omitempty"`
 	Length uint64       `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
 	Signal Frame_Signal `protobuf:"varint,5,opt,name=signal,proto3,enum=muster.wire.Frame_Signal" json:"signal,omitempty"`
-	// The random id of the epoch's forming.
-	Forming uint64 `protobuf:"fixed64,6,opt,name=forming,proto3" json:"forming,omitempty"`
+	// The epoch's random id. Unlike its number, no two epochs share it.
+	EpochId uint64 `protobuf:"fixed64,6,opt,name=epoch_id,json=epochId,proto3" json:"epoch_id,omitempty"`
 	// The world group or split that the body is about.
 	Group uint64 `protobuf:"fixed64,7,opt,name=group,proto3" json:"group,omitempty"`
 	// The sender's world rank.
@@ -431,8 +440,8 @@ type Frame struct {
 	//	*Frame_Quit
 	//	*Frame_Ping
 	//	*Frame_Pong
-	//	*Frame_Ask
-	//	*Frame_Testimony
+	//	*Frame_Probe
+	//	*Frame_ProbeResult
 	//	*Frame_CheckIn
 	//	*Frame_Poll
 	//	*Frame_Progress
@@ -442,7 +451,7 @@ type Frame struct {
 	//	*Frame_Refusal
 	//	*Frame_Inquiry
 	//	*Frame_Findings
-	//	*Frame_Shelf
+	//	*Frame_SharedPool
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -450,7 +459,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_internal_wire_link_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +471,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_link_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +484,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_internal_wire_link_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Frame) GetTo() uint32 {
@@ -513,9 +522,9 @@ func (x *Frame) GetSignal() Frame_Signal {
 	return Frame_NONE
 }
 
-func (x *Frame) GetForming() uint64 {
+func (x *Frame) GetEpochId() uint64 {
 	if x != nil {
-		return x.Forming
+		return x.EpochId
 	}
 	return 0
 }
@@ -676,19 +685,19 @@ func (x *Frame) GetPong() *Pong {
 	return nil
 }
 
-func (x *Frame) GetAsk() *Ask {
+func (x *Frame) GetProbe() *Probe {
 	if x != nil {
-		if x, ok := x.Body.(*Frame_Ask); ok {
-			return x.Ask
+		if x, ok := x.Body.(*Frame_Probe); ok {
+			return x.Probe
 		}
 	}
 	return nil
 }
 
-func (x *Frame) GetTestimony() *Testimony {
+func (x *Frame) GetProbeResult() *ProbeResult {
 	if x != nil {
-		if x, ok := x.Body.(*Frame_Testimony); ok {
-			return x.Testimony
+		if x, ok := x.Body.(*Frame_ProbeResult); ok {
+			return x.ProbeResult
 		}
 	}
 	return nil
@@ -775,10 +784,10 @@ func (x *Frame) GetFindings() *Findings {
 	return nil
 }
 
-func (x *Frame) GetShelf() *Shelf {
+func (x *Frame) GetSharedPool() *SharedPool {
 	if x != nil {
-		if x, ok := x.Body.(*Frame_Shelf); ok {
-			return x.Shelf
+		if x, ok := x.Body.(*Frame_SharedPool); ok {
+			return x.SharedPool
 		}
 	}
 	return nil
@@ -848,12 +857,12 @@ type Frame_Pong struct {
 	Pong *Pong `protobuf:"bytes,23,opt,name=pong,proto3,oneof"`
 }
 
-type Frame_Ask struct {
-	Ask *Ask `protobuf:"bytes,24,opt,name=ask,proto3,oneof"`
+type Frame_Probe struct {
+	Probe *Probe `protobuf:"bytes,24,opt,name=probe,proto3,oneof"`
 }
 
-type Frame_Testimony struct {
-	Testimony *Testimony `protobuf:"bytes,25,opt,name=testimony,proto3,oneof"`
+type Frame_ProbeResult struct {
+	ProbeResult *ProbeResult `protobuf:"bytes,25,opt,name=probe_result,json=probeResult,proto3,oneof"`
 }
 
 type Frame_CheckIn struct {
@@ -892,8 +901,8 @@ type Frame_Findings struct {
 	Findings *Findings `protobuf:"bytes,34,opt,name=findings,proto3,oneof"`
 }
 
-type Frame_Shelf struct {
-	Shelf *Shelf `protobuf:"bytes,35,opt,name=shelf,proto3,oneof"`
+type Frame_SharedPool struct {
+	SharedPool *SharedPool `protobuf:"bytes,35,opt,name=shared_pool,json=sharedPool,proto3,oneof"`
 }
 
 func (*Frame_Envelope) isFrame_Body() {}
@@ -926,9 +935,9 @@ func (*Frame_Ping) isFrame_Body() {}
 
 func (*Frame_Pong) isFrame_Body() {}
 
-func (*Frame_Ask) isFrame_Body() {}
+func (*Frame_Probe) isFrame_Body() {}
 
-func (*Frame_Testimony) isFrame_Body() {}
+func (*Frame_ProbeResult) isFrame_Body() {}
 
 func (*Frame_CheckIn) isFrame_Body() {}
 
@@ -948,13 +957,13 @@ func (*Frame_Inquiry) isFrame_Body() {}
 
 func (*Frame_Findings) isFrame_Body() {}
 
-func (*Frame_Shelf) isFrame_Body() {}
+func (*Frame_SharedPool) isFrame_Body() {}
 
-var File_internal_wire_link_proto protoreflect.FileDescriptor
+var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
-const file_internal_wire_link_proto_rawDesc = "" +
+const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/link.proto\x12\vmuster.wire\x1a\x19internal/wire/group.proto\x1a\x18internal/wire/root.proto\"\xbd\x01\n" +
+	"8github.com/muster/muster/internal/wire/link.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\x1a8github.com/muster/muster/internal/wire/root.proto\"\xd3\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05nonce\x18\x02 \x01(\fR\x05nonce\x12\x12\n" +
@@ -964,16 +973,18 @@ const file_internal_wire_link_proto_rawDesc = "" +
 	"\x04root\x18\x06 \x01(\bR\x04root\x12\x1e\n" +
 	"\n" +
 	"everywhere\x18\a \x01(\bR\n" +
-	"everywhere\"\x88\x01\n" +
+	"everywhere\x12\x14\n" +
+	"\x05level\x18\b \x01(\rR\x05level\"\x88\x01\n" +
 	"\x05Proof\x12\x10\n" +
 	"\x03mac\x18\x01 \x01(\fR\x03mac\x124\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x1a.muster.wire.Proof.VerdictR\averdict\"7\n" +
 	"\aVerdict\x12\f\n" +
 	"\bACCEPTED\x10\x00\x12\x10\n" +
 	"\fWRONG_SECRET\x10\x01\x12\f\n" +
-	"\bCROSSING\x10\x02\"\x91\x01\n" +
-	"\x05Shelf\x12+\n" +
-	"\x04step\x18\x01 \x01(\x0e2\x17.muster.wire.Shelf.StepR\x04step\x12\x0e\n" +
+	"\bCROSSING\x10\x02\"\x9b\x01\n" +
+	"\n" +
+	"SharedPool\x120\n" +
+	"\x04step\x18\x01 \x01(\x0e2\x1c.muster.wire.SharedPool.StepR\x04step\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x0e\n" +
 	"\x02fd\x18\x03 \x01(\rR\x02fd\x12\x12\n" +
 	"\x04slot\x18\x04 \x01(\rR\x04slot\"'\n" +
@@ -981,14 +992,14 @@ const file_internal_wire_link_proto_rawDesc = "" +
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xa0\f\n" +
+	"\x04READ\x10\x02\"\xbe\f\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
 	"\x06stream\x18\x03 \x01(\x04R\x06stream\x12\x16\n" +
 	"\x06length\x18\x04 \x01(\x04R\x06length\x121\n" +
-	"\x06signal\x18\x05 \x01(\x0e2\x19.muster.wire.Frame.SignalR\x06signal\x12\x18\n" +
-	"\aforming\x18\x06 \x01(\x06R\aforming\x12\x14\n" +
+	"\x06signal\x18\x05 \x01(\x0e2\x19.muster.wire.Frame.SignalR\x06signal\x12\x19\n" +
+	"\bepoch_id\x18\x06 \x01(\x06R\aepochId\x12\x14\n" +
 	"\x05group\x18\a \x01(\x06R\x05group\x12\x12\n" +
 	"\x04rank\x18\b \x01(\rR\x04rank\x123\n" +
 	"\benvelope\x18\t \x01(\v2\x15.muster.wire.EnvelopeH\x00R\benvelope\x12-\n" +
@@ -1007,9 +1018,9 @@ const file_internal_wire_link_proto_rawDesc = "" +
 	"\troll_call\x18\x14 \x01(\v2\x15.muster.wire.RollCallH\x00R\brollCall\x12'\n" +
 	"\x04quit\x18\x15 \x01(\v2\x11.muster.wire.QuitH\x00R\x04quit\x12'\n" +
 	"\x04ping\x18\x16 \x01(\v2\x11.muster.wire.PingH\x00R\x04ping\x12'\n" +
-	"\x04pong\x18\x17 \x01(\v2\x11.muster.wire.PongH\x00R\x04pong\x12$\n" +
-	"\x03ask\x18\x18 \x01(\v2\x10.muster.wire.AskH\x00R\x03ask\x126\n" +
-	"\ttestimony\x18\x19 \x01(\v2\x16.muster.wire.TestimonyH\x00R\ttestimony\x121\n" +
+	"\x04pong\x18\x17 \x01(\v2\x11.muster.wire.PongH\x00R\x04pong\x12*\n" +
+	"\x05probe\x18\x18 \x01(\v2\x12.muster.wire.ProbeH\x00R\x05probe\x12=\n" +
+	"\fprobe_result\x18\x19 \x01(\v2\x18.muster.wire.ProbeResultH\x00R\vprobeResult\x121\n" +
 	"\bcheck_in\x18\x1a \x01(\v2\x14.muster.wire.CheckInH\x00R\acheckIn\x12'\n" +
 	"\x04poll\x18\x1b \x01(\v2\x11.muster.wire.PollH\x00R\x04poll\x123\n" +
 	"\bprogress\x18\x1c \x01(\v2\x15.muster.wire.ProgressH\x00R\bprogress\x12-\n" +
@@ -1019,8 +1030,9 @@ const file_internal_wire_link_proto_rawDesc = "" +
 	"\x05table\x18\x1f \x01(\v2\x13.muster.wire.FormedH\x00R\x05table\x120\n" +
 	"\arefusal\x18  \x01(\v2\x14.muster.wire.RefusalH\x00R\arefusal\x120\n" +
 	"\ainquiry\x18! \x01(\v2\x14.muster.wire.InquiryH\x00R\ainquiry\x123\n" +
-	"\bfindings\x18\" \x01(\v2\x15.muster.wire.FindingsH\x00R\bfindings\x12*\n" +
-	"\x05shelf\x18# \x01(\v2\x12.muster.wire.ShelfH\x00R\x05shelf\"B\n" +
+	"\bfindings\x18\" \x01(\v2\x15.muster.wire.FindingsH\x00R\bfindings\x12:\n" +
+	"\vshared_pool\x18# \x01(\v2\x17.muster.wire.SharedPoolH\x00R\n" +
+	"sharedPool\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1029,56 +1041,56 @@ const file_internal_wire_link_proto_rawDesc = "" +
 	"\x04bodyB/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
-	file_internal_wire_link_proto_rawDescOnce sync.Once
-	file_internal_wire_link_proto_rawDescData []byte
+	file_github_com_muster_muster_internal_wire_link_proto_rawDescOnce sync.Once
+	file_github_com_muster_muster_internal_wire_link_proto_rawDescData []byte
 )
 
-func file_internal_wire_link_proto_rawDescGZIP() []byte {
-	file_internal_wire_link_proto_rawDescOnce.Do(func() {
-		file_internal_wire_link_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_wire_link_proto_rawDesc), len(file_internal_wire_link_proto_rawDesc)))
+func file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP() []byte {
+	file_github_com_muster_muster_internal_wire_link_proto_rawDescOnce.Do(func() {
+		file_github_com_muster_muster_internal_wire_link_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_link_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_link_proto_rawDesc)))
 	})
-	return file_internal_wire_link_proto_rawDescData
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescData
 }
 
-var file_internal_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_internal_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
-var file_internal_wire_link_proto_goTypes = []any{
-	(Proof_Verdict)(0), // 0: muster.wire.Proof.Verdict
-	(Shelf_Step)(0),    // 1: muster.wire.Shelf.Step
-	(Frame_Signal)(0),  // 2: muster.wire.Frame.Signal
-	(*Hello)(nil),      // 3: muster.wire.Hello
-	(*Proof)(nil),      // 4: muster.wire.Proof
-	(*Shelf)(nil),      // 5: muster.wire.Shelf
-	(*Frame)(nil),      // 6: muster.wire.Frame
-	(*Envelope)(nil),   // 7: muster.wire.Envelope
-	(*Body)(nil),       // 8: muster.wire.Body
-	(*Pull)(nil),       // 9: muster.wire.Pull
-	(*Retract)(nil),    // 10: muster.wire.Retract
-	(*Credit)(nil),     // 11: muster.wire.Credit
-	(*CancelCall)(nil), // 12: muster.wire.CancelCall
-	(*Watch)(nil),      // 13: muster.wire.Watch
-	(*Flush)(nil),      // 14: muster.wire.Flush
-	(*Flushed)(nil),    // 15: muster.wire.Flushed
-	(*Bye)(nil),        // 16: muster.wire.Bye
-	(*Cause)(nil),      // 17: muster.wire.Cause
-	(*RollCall)(nil),   // 18: muster.wire.RollCall
-	(*Quit)(nil),       // 19: muster.wire.Quit
-	(*Ping)(nil),       // 20: muster.wire.Ping
-	(*Pong)(nil),       // 21: muster.wire.Pong
-	(*Ask)(nil),        // 22: muster.wire.Ask
-	(*Testimony)(nil),  // 23: muster.wire.Testimony
-	(*CheckIn)(nil),    // 24: muster.wire.CheckIn
-	(*Poll)(nil),       // 25: muster.wire.Poll
-	(*Progress)(nil),   // 26: muster.wire.Progress
-	(*Formed)(nil),     // 27: muster.wire.Formed
-	(*WantTable)(nil),  // 28: muster.wire.WantTable
-	(*Refusal)(nil),    // 29: muster.wire.Refusal
-	(*Inquiry)(nil),    // 30: muster.wire.Inquiry
-	(*Findings)(nil),   // 31: muster.wire.Findings
+var file_github_com_muster_muster_internal_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_github_com_muster_muster_internal_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []any{
+	(Proof_Verdict)(0),   // 0: muster.wire.Proof.Verdict
+	(SharedPool_Step)(0), // 1: muster.wire.SharedPool.Step
+	(Frame_Signal)(0),    // 2: muster.wire.Frame.Signal
+	(*Hello)(nil),        // 3: muster.wire.Hello
+	(*Proof)(nil),        // 4: muster.wire.Proof
+	(*SharedPool)(nil),   // 5: muster.wire.SharedPool
+	(*Frame)(nil),        // 6: muster.wire.Frame
+	(*Envelope)(nil),     // 7: muster.wire.Envelope
+	(*Body)(nil),         // 8: muster.wire.Body
+	(*Pull)(nil),         // 9: muster.wire.Pull
+	(*Retract)(nil),      // 10: muster.wire.Retract
+	(*Credit)(nil),       // 11: muster.wire.Credit
+	(*CancelCall)(nil),   // 12: muster.wire.CancelCall
+	(*Watch)(nil),        // 13: muster.wire.Watch
+	(*Flush)(nil),        // 14: muster.wire.Flush
+	(*Flushed)(nil),      // 15: muster.wire.Flushed
+	(*Bye)(nil),          // 16: muster.wire.Bye
+	(*Cause)(nil),        // 17: muster.wire.Cause
+	(*RollCall)(nil),     // 18: muster.wire.RollCall
+	(*Quit)(nil),         // 19: muster.wire.Quit
+	(*Ping)(nil),         // 20: muster.wire.Ping
+	(*Pong)(nil),         // 21: muster.wire.Pong
+	(*Probe)(nil),        // 22: muster.wire.Probe
+	(*ProbeResult)(nil),  // 23: muster.wire.ProbeResult
+	(*CheckIn)(nil),      // 24: muster.wire.CheckIn
+	(*Poll)(nil),         // 25: muster.wire.Poll
+	(*Progress)(nil),     // 26: muster.wire.Progress
+	(*Formed)(nil),       // 27: muster.wire.Formed
+	(*WantTable)(nil),    // 28: muster.wire.WantTable
+	(*Refusal)(nil),      // 29: muster.wire.Refusal
+	(*Inquiry)(nil),      // 30: muster.wire.Inquiry
+	(*Findings)(nil),     // 31: muster.wire.Findings
 }
-var file_internal_wire_link_proto_depIdxs = []int32{
+var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
-	1,  // 1: muster.wire.Shelf.step:type_name -> muster.wire.Shelf.Step
+	1,  // 1: muster.wire.SharedPool.step:type_name -> muster.wire.SharedPool.Step
 	2,  // 2: muster.wire.Frame.signal:type_name -> muster.wire.Frame.Signal
 	7,  // 3: muster.wire.Frame.envelope:type_name -> muster.wire.Envelope
 	8,  // 4: muster.wire.Frame.payload:type_name -> muster.wire.Body
@@ -1095,8 +1107,8 @@ var file_internal_wire_link_proto_depIdxs = []int32{
 	19, // 15: muster.wire.Frame.quit:type_name -> muster.wire.Quit
 	20, // 16: muster.wire.Frame.ping:type_name -> muster.wire.Ping
 	21, // 17: muster.wire.Frame.pong:type_name -> muster.wire.Pong
-	22, // 18: muster.wire.Frame.ask:type_name -> muster.wire.Ask
-	23, // 19: muster.wire.Frame.testimony:type_name -> muster.wire.Testimony
+	22, // 18: muster.wire.Frame.probe:type_name -> muster.wire.Probe
+	23, // 19: muster.wire.Frame.probe_result:type_name -> muster.wire.ProbeResult
 	24, // 20: muster.wire.Frame.check_in:type_name -> muster.wire.CheckIn
 	25, // 21: muster.wire.Frame.poll:type_name -> muster.wire.Poll
 	26, // 22: muster.wire.Frame.progress:type_name -> muster.wire.Progress
@@ -1106,7 +1118,7 @@ var file_internal_wire_link_proto_depIdxs = []int32{
 	29, // 26: muster.wire.Frame.refusal:type_name -> muster.wire.Refusal
 	30, // 27: muster.wire.Frame.inquiry:type_name -> muster.wire.Inquiry
 	31, // 28: muster.wire.Frame.findings:type_name -> muster.wire.Findings
-	5,  // 29: muster.wire.Frame.shelf:type_name -> muster.wire.Shelf
+	5,  // 29: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
 	30, // [30:30] is the sub-list for method output_type
 	30, // [30:30] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
@@ -1114,14 +1126,14 @@ var file_internal_wire_link_proto_depIdxs = []int32{
 	0,  // [0:30] is the sub-list for field type_name
 }
 
-func init() { file_internal_wire_link_proto_init() }
-func file_internal_wire_link_proto_init() {
-	if File_internal_wire_link_proto != nil {
+func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
+func file_github_com_muster_muster_internal_wire_link_proto_init() {
+	if File_github_com_muster_muster_internal_wire_link_proto != nil {
 		return
 	}
-	file_internal_wire_group_proto_init()
-	file_internal_wire_root_proto_init()
-	file_internal_wire_link_proto_msgTypes[3].OneofWrappers = []any{
+	file_github_com_muster_muster_internal_wire_group_proto_init()
+	file_github_com_muster_muster_internal_wire_root_proto_init()
+	file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3].OneofWrappers = []any{
 		(*Frame_Envelope)(nil),
 		(*Frame_Payload)(nil),
 		(*Frame_Pull)(nil),
@@ -1137,8 +1149,8 @@ func file_internal_wire_link_proto_init() {
 		(*Frame_Quit)(nil),
 		(*Frame_Ping)(nil),
 		(*Frame_Pong)(nil),
-		(*Frame_Ask)(nil),
-		(*Frame_Testimony)(nil),
+		(*Frame_Probe)(nil),
+		(*Frame_ProbeResult)(nil),
 		(*Frame_CheckIn)(nil),
 		(*Frame_Poll)(nil),
 		(*Frame_Progress)(nil),
@@ -1148,24 +1160,24 @@ func file_internal_wire_link_proto_init() {
 		(*Frame_Refusal)(nil),
 		(*Frame_Inquiry)(nil),
 		(*Frame_Findings)(nil),
-		(*Frame_Shelf)(nil),
+		(*Frame_SharedPool)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_link_proto_rawDesc), len(file_internal_wire_link_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_link_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_link_proto_rawDesc)),
 			NumEnums:      3,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_internal_wire_link_proto_goTypes,
-		DependencyIndexes: file_internal_wire_link_proto_depIdxs,
-		EnumInfos:         file_internal_wire_link_proto_enumTypes,
-		MessageInfos:      file_internal_wire_link_proto_msgTypes,
+		GoTypes:           file_github_com_muster_muster_internal_wire_link_proto_goTypes,
+		DependencyIndexes: file_github_com_muster_muster_internal_wire_link_proto_depIdxs,
+		EnumInfos:         file_github_com_muster_muster_internal_wire_link_proto_enumTypes,
+		MessageInfos:      file_github_com_muster_muster_internal_wire_link_proto_msgTypes,
 	}.Build()
-	File_internal_wire_link_proto = out.File
-	file_internal_wire_link_proto_goTypes = nil
-	file_internal_wire_link_proto_depIdxs = nil
+	File_github_com_muster_muster_internal_wire_link_proto = out.File
+	file_github_com_muster_muster_internal_wire_link_proto_goTypes = nil
+	file_github_com_muster_muster_internal_wire_link_proto_depIdxs = nil
 }

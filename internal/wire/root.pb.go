@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: internal/wire/root.proto
+// source: github.com/muster/muster/internal/wire/root.proto
 
 package wire
 
@@ -61,11 +61,11 @@ func (x Refusal_Kind) String() string {
 }
 
 func (Refusal_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_wire_root_proto_enumTypes[0].Descriptor()
+	return file_github_com_muster_muster_internal_wire_root_proto_enumTypes[0].Descriptor()
 }
 
 func (Refusal_Kind) Type() protoreflect.EnumType {
-	return &file_internal_wire_root_proto_enumTypes[0]
+	return &file_github_com_muster_muster_internal_wire_root_proto_enumTypes[0]
 }
 
 func (x Refusal_Kind) Number() protoreflect.EnumNumber {
@@ -74,7 +74,7 @@ func (x Refusal_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Kind.Descriptor instead.
 func (Refusal_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{7, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Place is where an endpoint runs and listens.
@@ -83,16 +83,19 @@ type Place struct {
 	Endpoint uint64                 `protobuf:"fixed64,1,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	Addr     string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
 	// It listens on all addresses of the root's host: dial it where the root is.
-	BesideRoot    bool   `protobuf:"varint,3,opt,name=beside_root,json=besideRoot,proto3" json:"beside_root,omitempty"`
-	Host          string `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
-	Pid           int64  `protobuf:"varint,5,opt,name=pid,proto3" json:"pid,omitempty"`
+	BesideRoot bool   `protobuf:"varint,3,opt,name=beside_root,json=besideRoot,proto3" json:"beside_root,omitempty"`
+	Host       string `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
+	Pid        int64  `protobuf:"varint,5,opt,name=pid,proto3" json:"pid,omitempty"`
+	// The endpoint's protocol level. Absent means 1. It stands here because roots
+	// of every level copy a Place into the table whole.
+	Level         uint32 `protobuf:"varint,6,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_internal_wire_root_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -104,7 +107,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[0]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -117,7 +120,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Place) GetEndpoint() uint64 {
@@ -155,24 +158,33 @@ func (x *Place) GetPid() int64 {
 	return 0
 }
 
-// CheckIn claims the frame's rank for the frame's port. If the frame has a
-// forming, the rank runs in it and is only telling a root that may be new.
+func (x *Place) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+// CheckIn claims the frame's rank for the frame's port. If the frame has an
+// epoch id, the rank runs in it and is only telling a root that may be new.
 type CheckIn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Size  uint32                 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
 	// A random number that lasts as long as the rank's state does.
 	Incarnation uint64 `protobuf:"fixed64,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The first and the latest epoch that this incarnation has been in, or 0.
-	Since         uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
-	Epoch         uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Place         *Place `protobuf:"bytes,5,opt,name=place,proto3" json:"place,omitempty"`
+	Since uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Place *Place `protobuf:"bytes,5,opt,name=place,proto3" json:"place,omitempty"`
+	// The highest protocol level that the rank's settings or calls have needed.
+	NeedsLevel    uint32 `protobuf:"varint,6,opt,name=needs_level,json=needsLevel,proto3" json:"needs_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckIn) Reset() {
 	*x = CheckIn{}
-	mi := &file_internal_wire_root_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -184,7 +196,7 @@ func (x *CheckIn) String() string {
 func (*CheckIn) ProtoMessage() {}
 
 func (x *CheckIn) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[1]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -197,7 +209,7 @@ func (x *CheckIn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckIn.ProtoReflect.Descriptor instead.
 func (*CheckIn) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{1}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CheckIn) GetSize() uint32 {
@@ -235,6 +247,13 @@ func (x *CheckIn) GetPlace() *Place {
 	return nil
 }
 
+func (x *CheckIn) GetNeedsLevel() uint32 {
+	if x != nil {
+		return x.NeedsLevel
+	}
+	return 0
+}
+
 // Poll asks for Progress.
 type Poll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -246,7 +265,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +277,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +290,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{2}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Poll) GetLeaving() bool {
@@ -294,7 +313,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +325,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +338,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Progress) GetMissing() []uint32 {
@@ -354,7 +373,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +385,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +398,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Formed) GetEpoch() uint64 {
@@ -397,7 +416,7 @@ type WantTable struct {
 
 func (x *WantTable) Reset() {
 	*x = WantTable{}
-	mi := &file_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +428,7 @@ func (x *WantTable) String() string {
 func (*WantTable) ProtoMessage() {}
 
 func (x *WantTable) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +441,7 @@ func (x *WantTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WantTable.ProtoReflect.Descriptor instead.
 func (*WantTable) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{5}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{5}
 }
 
 // Table says where each rank is. All but places are indexed by rank.
@@ -438,7 +457,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +469,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +482,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{6}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Table) GetPlaces() []*Place {
@@ -505,7 +524,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +536,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +549,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{7}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Refusal) GetKind() Refusal_Kind {
@@ -560,7 +579,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +591,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +604,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{8}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Inquiry) GetId() uint64 {
@@ -622,7 +641,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +653,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +666,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{9}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Findings) GetId() uint64 {
@@ -683,7 +702,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +714,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +727,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{10}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Status) GetEpoch() uint64 {
@@ -750,7 +769,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +781,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +794,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{11}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Activity) GetCollectives() uint64 {
@@ -812,7 +831,7 @@ type Status_Seat struct {
 
 func (x *Status_Seat) Reset() {
 	*x = Status_Seat{}
-	mi := &file_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +843,7 @@ func (x *Status_Seat) String() string {
 func (*Status_Seat) ProtoMessage() {}
 
 func (x *Status_Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +856,7 @@ func (x *Status_Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Seat.ProtoReflect.Descriptor instead.
 func (*Status_Seat) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{10, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *Status_Seat) GetState() string {
@@ -891,7 +910,7 @@ type Activity_Wait struct {
 
 func (x *Activity_Wait) Reset() {
 	*x = Activity_Wait{}
-	mi := &file_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -903,7 +922,7 @@ func (x *Activity_Wait) String() string {
 func (*Activity_Wait) ProtoMessage() {}
 
 func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -916,7 +935,7 @@ func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity_Wait.ProtoReflect.Descriptor instead.
 func (*Activity_Wait) Descriptor() ([]byte, []int) {
-	return file_internal_wire_root_proto_rawDescGZIP(), []int{11, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *Activity_Wait) GetOp() string {
@@ -961,24 +980,27 @@ func (x *Activity_Wait) GetAgeNs() int64 {
 	return 0
 }
 
-var File_internal_wire_root_proto protoreflect.FileDescriptor
+var File_github_com_muster_muster_internal_wire_root_proto protoreflect.FileDescriptor
 
-const file_internal_wire_root_proto_rawDesc = "" +
+const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/root.proto\x12\vmuster.wire\x1a\x19internal/wire/group.proto\"~\n" +
+	"8github.com/muster/muster/internal/wire/root.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\"\x94\x01\n" +
 	"\x05Place\x12\x1a\n" +
 	"\bendpoint\x18\x01 \x01(\x06R\bendpoint\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1f\n" +
 	"\vbeside_root\x18\x03 \x01(\bR\n" +
 	"besideRoot\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x10\n" +
-	"\x03pid\x18\x05 \x01(\x03R\x03pid\"\x95\x01\n" +
+	"\x03pid\x18\x05 \x01(\x03R\x03pid\x12\x14\n" +
+	"\x05level\x18\x06 \x01(\rR\x05level\"\xb6\x01\n" +
 	"\aCheckIn\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x14\n" +
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12(\n" +
-	"\x05place\x18\x05 \x01(\v2\x12.muster.wire.PlaceR\x05place\" \n" +
+	"\x05place\x18\x05 \x01(\v2\x12.muster.wire.PlaceR\x05place\x12\x1f\n" +
+	"\vneeds_level\x18\x06 \x01(\rR\n" +
+	"needsLevel\" \n" +
 	"\x04Poll\x12\x18\n" +
 	"\aleaving\x18\x01 \x01(\bR\aleaving\"R\n" +
 	"\bProgress\x12\x18\n" +
@@ -1035,20 +1057,20 @@ const file_internal_wire_root_proto_rawDesc = "" +
 	"\x06age_ns\x18\x06 \x01(\x03R\x05ageNsB/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
-	file_internal_wire_root_proto_rawDescOnce sync.Once
-	file_internal_wire_root_proto_rawDescData []byte
+	file_github_com_muster_muster_internal_wire_root_proto_rawDescOnce sync.Once
+	file_github_com_muster_muster_internal_wire_root_proto_rawDescData []byte
 )
 
-func file_internal_wire_root_proto_rawDescGZIP() []byte {
-	file_internal_wire_root_proto_rawDescOnce.Do(func() {
-		file_internal_wire_root_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_wire_root_proto_rawDesc), len(file_internal_wire_root_proto_rawDesc)))
+func file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP() []byte {
+	file_github_com_muster_muster_internal_wire_root_proto_rawDescOnce.Do(func() {
+		file_github_com_muster_muster_internal_wire_root_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_root_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_root_proto_rawDesc)))
 	})
-	return file_internal_wire_root_proto_rawDescData
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescData
 }
 
-var file_internal_wire_root_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
-var file_internal_wire_root_proto_goTypes = []any{
+var file_github_com_muster_muster_internal_wire_root_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_github_com_muster_muster_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_github_com_muster_muster_internal_wire_root_proto_goTypes = []any{
 	(Refusal_Kind)(0),     // 0: muster.wire.Refusal.Kind
 	(*Place)(nil),         // 1: muster.wire.Place
 	(*CheckIn)(nil),       // 2: muster.wire.CheckIn
@@ -1066,7 +1088,7 @@ var file_internal_wire_root_proto_goTypes = []any{
 	(*Activity_Wait)(nil), // 14: muster.wire.Activity.Wait
 	(*Cause)(nil),         // 15: muster.wire.Cause
 }
-var file_internal_wire_root_proto_depIdxs = []int32{
+var file_github_com_muster_muster_internal_wire_root_proto_depIdxs = []int32{
 	1,  // 0: muster.wire.CheckIn.place:type_name -> muster.wire.Place
 	1,  // 1: muster.wire.Table.places:type_name -> muster.wire.Place
 	0,  // 2: muster.wire.Refusal.kind:type_name -> muster.wire.Refusal.Kind
@@ -1082,28 +1104,28 @@ var file_internal_wire_root_proto_depIdxs = []int32{
 	0,  // [0:8] is the sub-list for field type_name
 }
 
-func init() { file_internal_wire_root_proto_init() }
-func file_internal_wire_root_proto_init() {
-	if File_internal_wire_root_proto != nil {
+func init() { file_github_com_muster_muster_internal_wire_root_proto_init() }
+func file_github_com_muster_muster_internal_wire_root_proto_init() {
+	if File_github_com_muster_muster_internal_wire_root_proto != nil {
 		return
 	}
-	file_internal_wire_group_proto_init()
+	file_github_com_muster_muster_internal_wire_group_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_root_proto_rawDesc), len(file_internal_wire_root_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_root_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_root_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_internal_wire_root_proto_goTypes,
-		DependencyIndexes: file_internal_wire_root_proto_depIdxs,
-		EnumInfos:         file_internal_wire_root_proto_enumTypes,
-		MessageInfos:      file_internal_wire_root_proto_msgTypes,
+		GoTypes:           file_github_com_muster_muster_internal_wire_root_proto_goTypes,
+		DependencyIndexes: file_github_com_muster_muster_internal_wire_root_proto_depIdxs,
+		EnumInfos:         file_github_com_muster_muster_internal_wire_root_proto_enumTypes,
+		MessageInfos:      file_github_com_muster_muster_internal_wire_root_proto_msgTypes,
 	}.Build()
-	File_internal_wire_root_proto = out.File
-	file_internal_wire_root_proto_goTypes = nil
-	file_internal_wire_root_proto_depIdxs = nil
+	File_github_com_muster_muster_internal_wire_root_proto = out.File
+	file_github_com_muster_muster_internal_wire_root_proto_goTypes = nil
+	file_github_com_muster_muster_internal_wire_root_proto_depIdxs = nil
 }

@@ -23,10 +23,11 @@ var layers = []struct {
 }{
 	{[]string{"cmd", "bench", "examples", "test"}, true},
 	// Parts of commands and tests, which use the library as any program does.
-	{[]string{"internal/bench", "internal/display", "internal/launch", "internal/testjob"}, true},
+	{[]string{"internal/bench"}, true},
 	{[]string{"."}, false},
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
+	{[]string{"actors/rank/internal", "actors/supervisor/internal"}, true},
 	{[]string{"actors/internal/proxy"}, false},
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},

@@ -12,7 +12,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/internal/memnet"
+	"github.com/muster/muster/internal/testkit/memnet"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster/muster/internal/memnet"
+	"github.com/muster/muster/internal/testkit/memnet"
 )
 
 const failureTimeout = 4 * time.Second

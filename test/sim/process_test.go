@@ -9,7 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/internal/memnet"
+	"github.com/muster/muster/internal/testkit/memnet"
 )
 
 // machine is an address on the network, and the ranks that run there.

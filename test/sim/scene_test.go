@@ -15,7 +15,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/internal/memnet"
+	"github.com/muster/muster/internal/testkit/memnet"
 )
 
 // sceneTimeout is long, so that a cut outlasts a collective without being a loss.

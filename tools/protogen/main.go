@@ -13,10 +13,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
@@ -32,9 +34,18 @@ func main() {
 	}
 }
 
+// module goes before each path. Protobuf has one registry for the whole program,
+// and a bare "internal/wire/link.proto" could be an importer's file too.
+const module = "github.com/muster/muster/"
+
+func local(path string) string { return filepath.FromSlash(strings.TrimPrefix(path, module)) }
+
 func generate(paths []string) error {
 	if len(paths) == 0 {
 		return errors.New("no .proto files given")
+	}
+	for i, path := range paths {
+		paths[i] = module + path
 	}
 	request, err := compile(paths)
 	if err != nil {
@@ -45,7 +56,7 @@ func generate(paths []string) error {
 		return err
 	}
 	for _, file := range response.GetFile() {
-		if err := os.WriteFile(filepath.FromSlash(file.GetName()), []byte(file.GetContent()), 0o644); err != nil {
+		if err := os.WriteFile(local(file.GetName()), []byte(file.GetContent()), 0o644); err != nil {
 			return err
 		}
 	}
@@ -53,8 +64,9 @@ func generate(paths []string) error {
 }
 
 func compile(paths []string) (*pluginpb.CodeGeneratorRequest, error) {
+	open := func(path string) (io.ReadCloser, error) { return os.Open(local(path)) }
 	compiler := protocompile.Compiler{
-		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{}),
+		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{Accessor: open}),
 		SourceInfoMode: protocompile.SourceInfoStandard, // carries the comments over
 	}
 	files, err := compiler.Compile(context.Background(), paths...)

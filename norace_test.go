@@ -1,7 +1,0 @@
-//go:build !race
-
-package muster_test
-
-// poolMissPercent is how many messages may find their sync.Pool empty, as after
-// a garbage collection.
-const poolMissPercent = 10
