@@ -46,10 +46,19 @@ func Get(n int) []byte {
 
 // Put takes back a buffer from Get that nothing refers to any more.
 func Put(buf []byte) {
+	if Scramble {
+		scramble(buf)
+	}
 	if n := cap(buf); n > smallest && n <= largest {
 		if index, size := class(n); size == n {
 			classes[index].Put(unsafe.SliceData(buf))
 		}
+	}
+}
+
+func scramble(buf []byte) {
+	for n := copy(buf, "\xdb"); n < len(buf); n *= 2 {
+		copy(buf[n:], buf[:n])
 	}
 }
 

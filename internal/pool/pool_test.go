@@ -31,3 +31,18 @@ func TestGrowKeepsTheBytesAndMakesRoom(t *testing.T) {
 		buf, want = append(buf, more...), append(want, more...)
 	}
 }
+
+func TestPutScramblesInTestBuildsOnly(t *testing.T) {
+	for _, n := range []int{1, 255, 4096, 5000} {
+		buf := pool.Get(n)
+		clear(buf)
+		pool.Put(buf)
+		want := n
+		if pool.Scramble {
+			want = 0
+		}
+		if intact := bytes.Count(buf, []byte{0}); intact != want {
+			t.Errorf("%d of %d bytes are intact, want %d", intact, n, want)
+		}
+	}
+}
