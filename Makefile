@@ -1,17 +1,17 @@
 # `make help` lists the targets.
 
 # Every build tag that hides code from a plain build, for lint and vet.
-TAGS := cluster,soak
+TAGS := cluster,compat,soak
 # The examples and tools keep their dependencies in modules of their own.
 NESTED := $(patsubst %/go.mod,%,$(wildcard */go.mod */*/go.mod))
 MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-modules test-cluster soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-cluster test-compat test-protoactor apidiff soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the commands into bin/
 	go build -o bin/ ./cmd/...
@@ -22,11 +22,26 @@ demo: ## Run a job across real processes; ARGS="-n 64" passes flags
 test: ## Run the tests under the race detector
 	go test -race ./...
 
+test-norace: ## Run the tests on the code that ships; ARGS=-short takes about 30 s
+	go test $(ARGS) ./...
+
 test-modules: ## Run the tests of the nested modules
 	set -e; for m in $(NESTED); do go -C $$m test -race ./...; done
 
 test-cluster: ## Run real launchers and networks in namespaces; needs root
 	go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+
+test-compat: ## Run jobs that mix this checkout with the first release; needs git history
+	go test -tags compat -count 1 ./test/compat/...
+
+test-protoactor: ## Build, and run the API tests, with a newer protoactor
+	tools/newer-protoactor.sh $(MODULES)
+
+apidiff: bin/apidiff ## Check that programs written for the first release still compile
+	tools/apidiff.sh "$(CURDIR)/bin/apidiff"
+
+bin/apidiff: tools/go.mod
+	go -C tools build -o ../$@ golang.org/x/exp/cmd/apidiff
 
 soak: ## Run the long fault simulation, then real kills and pauses
 	go test -tags soak -count 1 -timeout 2h -v ./test/sim/... ./test/soak/...

@@ -2,6 +2,7 @@ package muster
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -43,7 +44,7 @@ func connect(system *actor.ActorSystem, pid *actor.PID) *conn {
 		stopped: make(chan struct{}),
 		waiters: map[messages.RequestID]waiter{},
 	}
-	c.self, _ = system.ProcessRegistry.Add(c, "muster-caller"+system.ProcessRegistry.NextId())
+	c.self, _ = system.ProcessRegistry.Add(c, "muster-caller-"+rand.Text())
 	// Holding the process keeps late calls, and their payloads, out of the
 	// dead-letter log.
 	target, found := system.ProcessRegistry.Get(pid)
