@@ -78,7 +78,7 @@ func TestStacksComeFromTheRanksProcess(t *testing.T) {
 	j.report("join", "ok", p)
 	stacks, err := muster.Stacks(j.ctx, j.id, 1)
 	must(t, err)
-	contains(t, string(stacks), "goroutine ", "muster_test.obey")
+	contains(t, string(stacks), "goroutine ", "api_test.obey")
 	for _, rank := range []int{-1, 2} {
 		fails(t, errorOf(muster.Stacks(j.ctx, j.id, rank))).says("rank")
 	}
