@@ -30,22 +30,28 @@ func Blamed(c *wire.Cause, size int) []int { return ranges.FromWire(c.GetRanks()
 
 // OfCause returns the error of a group with that poison.
 func OfCause(c *wire.Cause, size int) *messages.Error {
-	kind := messages.ErrAborted
+	kind, text := messages.ErrAborted, c.GetText()
 	switch c.GetKind() {
+	case wire.Cause_ABORTED:
 	case wire.Cause_LOST:
 		kind = messages.ErrLost
 	case wire.Cause_MISMATCH:
 		kind = messages.ErrMismatch
 	case wire.Cause_TOO_LARGE:
 		kind = errors.Join(messages.ErrTooLarge, messages.ErrAborted)
+	default: // ErrAborted matches every poison
+		text += unknownKind(int(c.GetKind()))
 	}
-	return New(kind, Blamed(c, size), "%s", Text(c.GetText()))
+	return New(kind, Blamed(c, size), "%s", Text(text))
 }
 
 // OfRefusal returns the error of a rank that the root has turned away.
 func OfRefusal(r *wire.Refusal, size int) *messages.Error {
-	kind := messages.ErrRejected
+	var kind error
+	text := r.GetCause().GetText()
 	switch r.GetKind() {
+	case wire.Refusal_REJECTED:
+		kind = messages.ErrRejected
 	case wire.Refusal_EVICTED:
 		kind = messages.ErrEvicted
 	case wire.Refusal_CLOSED:
@@ -54,8 +60,14 @@ func OfRefusal(r *wire.Refusal, size int) *messages.Error {
 		kind = messages.ErrFinished
 	case wire.Refusal_ABORTED:
 		kind = messages.ErrAborted
+	default:
+		text += unknownKind(int(r.GetKind()))
 	}
-	return New(kind, Blamed(r.GetCause(), size), "%s", Text(r.GetCause().GetText()))
+	return New(kind, Blamed(r.GetCause(), size), "%s", Text(text))
+}
+
+func unknownKind(kind int) string {
+	return fmt.Sprintf(" (an error of kind %d, from a newer release of muster)", kind)
 }
 
 // Refusal returns a refusal that blames the given ranks.
