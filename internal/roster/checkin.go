@@ -15,18 +15,19 @@ const (
 	conflictLasts = 10 * time.Second
 	// maxRivals bounds the claims on one rank that wait for news of its holder.
 	maxRivals = 1024
-	// spareDescriptors is a guess at what the root's process needs for itself.
-	spareDescriptors = 32
+	// ownDescriptors is a guess at what the root's process needs for itself.
+	ownDescriptors = 32
 )
 
 // conflict is a mistake in how the job was launched. Ranks that arrive a moment
 // after it was found get the same answer; a job launched afresh does not.
 type conflict struct {
 	refusal *wire.Refusal
-	untold  int
+	untold  int // how many ranks have yet to be refused
 	until   time.Time
 }
 
+// A veteran has been in an epoch of the job, and a newcomer has not.
 func veteran(c *claim) bool  { return c.GetEpoch() > 0 }
 func newcomer(c *claim) bool { return !veteran(c) }
 
@@ -85,7 +86,7 @@ func (r *Roster) Exhausted(err error, now time.Time) {
 		return
 	}
 	refusal := fault.Refusal(wire.Refusal_REJECTED, nil, "the root cannot take more ranks: %v; %d ranks need %d",
-		err, len(r.seats), len(r.seats)+spareDescriptors)
+		err, len(r.seats), len(r.seats)+ownDescriptors)
 	told := r.refuseWaiting(refusal, func(*claim) bool { return true })
 	r.conflict = conflict{refusal, len(r.seats) - told, now.Add(conflictLasts)}
 }
@@ -116,7 +117,7 @@ func (r *Roster) claimSeat(c *claim, now time.Time) {
 		return
 	default:
 		s.displaced = holder.GetIncarnation()
-		if s.state == running && holder.forming == r.forming {
+		if s.state == running && holder.epochID == r.epochID {
 			r.poisonEpoch(c.rank, fault.Lost(holder.member(), "%s pid %d has come to replace it", c.member().Host, c.member().PID))
 		}
 	}
@@ -129,14 +130,14 @@ func (r *Roster) reconnect(s *seat, c *claim, now time.Time) bool {
 	if r.refuseRivals(s, now) && r.epoch == 0 {
 		return true
 	}
-	if s.state != running || c.forming != 0 || c.addr != s.holder.addr || s.holder.forming != r.forming || r.table == nil {
+	if s.state != running || c.epochID != 0 || c.addr != s.holder.addr || s.holder.epochID != r.epochID || r.table == nil {
 		return false
 	}
 	s.connected, s.silence = true, "" // it has missed the news of its own epoch
 	r.noteEndpoint(c)
 	r.sendTable(s)
 	if r.poison != nil {
-		r.sendPoison(c.addr, r.forming, r.poison)
+		r.sendPoison(c.addr, r.epochID, r.poison)
 	}
 	return true
 }
@@ -144,15 +145,19 @@ func (r *Roster) reconnect(s *seat, c *claim, now time.Time) bool {
 func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 	s.holder, s.connected, s.silence, s.left = c, true, "", false
 	r.noteEndpoint(c)
-	r.testify(s, wire.ProbeResult_UNKNOWN)
+	r.answerProbers(s, wire.ProbeResult_UNKNOWN)
 	if c.GetEpoch() > r.epoch {
-		r.epoch, r.forming, r.table, r.poison, r.gone = c.GetEpoch(), 0, nil, nil, nil
+		r.epoch, r.epochID, r.table, r.poison, r.gone = c.GetEpoch(), 0, nil, nil, nil
 	}
-	if c.forming != 0 {
+	r.levels.add(c)
+	if c.epochID != 0 {
 		r.resume(s, c)
 		return
 	}
 	r.setState(s, waiting)
+	if r.settleLevels(c, now); s.state != waiting {
+		return
+	}
 	if r.counts[waiting] == len(r.seats) {
 		r.confirm(now)
 		return
@@ -167,14 +172,14 @@ func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 // resume takes in a rank that is running already.
 func (r *Roster) resume(s *seat, c *claim) {
 	r.setState(s, running)
-	if r.forming == 0 && c.GetEpoch() == r.epoch {
-		r.forming = c.forming
+	if r.epochID == 0 && c.GetEpoch() == r.epoch {
+		r.epochID = c.epochID
 	}
 	switch {
-	case c.forming != r.forming:
-		r.sendPoison(c.addr, c.forming, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+	case c.epochID != r.epochID:
+		r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
 	case r.poison != nil:
-		r.sendPoison(c.addr, c.forming, r.poison)
+		r.sendPoison(c.addr, c.epochID, r.poison)
 	}
 }
 

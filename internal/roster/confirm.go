@@ -16,11 +16,13 @@ type confirmation struct {
 	round   uint64
 	began   time.Time
 	awaited map[uint64]bool // by endpoint
-	// void: a rank has left, so the round only tells who does not answer.
+	// void is set once a rank has left. The round then forms no epoch, and only
+	// tells who does not answer.
 	void bool
 }
 
-// confirm is for the check-in that has filled the last seat. Even that one may be old.
+// confirm pings every endpoint once the last seat is filled. That includes the
+// last one to check in, whose check-in may have been under way for long.
 func (r *Roster) confirm(now time.Time) {
 	c := &r.confirmation
 	*c = confirmation{round: c.round + 1, began: now, awaited: map[uint64]bool{}}

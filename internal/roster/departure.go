@@ -10,11 +10,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// asker is a rank that has lost touch with another, and wants a second opinion.
-type asker struct {
+// prober is a rank that has lost touch with another, and has asked the root for
+// an indirect probe.
+type prober struct {
 	addr    Addr
 	rank    int
-	about   int
+	suspect int
 	trouble string
 }
 
@@ -42,7 +43,7 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 		if s.state == waiting {
 			r.setState(s, vacant)
 		}
-		r.testify(s, wire.ProbeResult_UNREACHABLE)
+		r.answerProbers(s, wire.ProbeResult_UNREACHABLE)
 		r.admitRivals(s, now) // first, lest a successor be taken for the silent one
 		r.reportSilent()
 	}
@@ -81,33 +82,33 @@ func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 		if rank := s.holder.rank; ranges.FromWire(bye.GetGone(), len(r.seats)).Has(rank) {
 			r.gone = r.gone.Union(ranges.Of(rank))
 		}
-		r.testify(s, r.finding(s))
+		r.answerProbers(s, r.finding(s))
 	}
 	r.admitRivals(s, now)
 }
 
-// ask answers at once if it can, and otherwise pings the rank in question.
-func (r *Roster) ask(a asker) {
-	if a.about >= len(r.seats) {
+// probe answers at once if it can, and otherwise pings the rank in question.
+func (r *Roster) probe(p prober) {
+	if p.suspect >= len(r.seats) {
 		return
 	}
-	s := &r.seats[a.about]
-	s.askers = append(s.askers, a)
+	s := &r.seats[p.suspect]
+	s.probers = append(s.probers, p)
 	if finding := r.finding(s); finding != wire.ProbeResult_ALIVE {
-		r.testify(s, finding)
-	} else if len(s.askers) == 1 {
-		r.send(s.holder, &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
+		r.answerProbers(s, finding)
+	} else if len(s.probers) == 1 {
+		r.send(s.holder, &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
 	}
 }
 
 // finding returns ALIVE for a rank that seems to be.
 func (r *Roster) finding(s *seat) wire.ProbeResult_Finding {
 	switch {
-	case s.holder == nil || s.holder.forming != r.forming:
+	case s.holder == nil || s.holder.epochID != r.epochID:
 		return wire.ProbeResult_UNKNOWN
 	case r.gone.Has(s.holder.rank):
 		return wire.ProbeResult_CLOSED
-	case s.left: // it has seen a poison, which should reach the asker first
+	case s.left: // it has seen a poison, which should reach the prober first
 		return wire.ProbeResult_UNKNOWN
 	case !s.connected:
 		return wire.ProbeResult_UNREACHABLE
@@ -116,20 +117,21 @@ func (r *Roster) finding(s *seat) wire.ProbeResult_Finding {
 }
 
 func (r *Roster) alive(s *seat, now time.Time) {
-	// The asker may be deaf, and about to blame the wrong rank.
-	for _, a := range s.askers {
-		if from := &r.seats[a.rank]; s.state == running && from.state == running {
-			r.poisonEpoch(a.rank, fault.BrokenLink(from.holder.member(), s.holder.member(), a.trouble))
+	// The poison goes to all ranks, since a prober that can send but not receive
+	// would miss the result, and blame the suspect.
+	for _, p := range s.probers {
+		if from := &r.seats[p.rank]; s.state == running && from.state == running {
+			r.poisonEpoch(p.rank, fault.BrokenLink(from.holder.member(), s.holder.member(), p.trouble))
 		}
 	}
-	r.testify(s, wire.ProbeResult_ALIVE)
+	r.answerProbers(s, wire.ProbeResult_ALIVE)
 	r.refuseRivals(s, now)
 }
 
-func (r *Roster) testify(s *seat, finding wire.ProbeResult_Finding) {
-	for _, a := range s.askers {
-		testimony := &wire.ProbeResult{Rank: uint32(a.about), Finding: finding, Gone: r.gone}
-		r.effects.Send(a.addr, &wire.Frame{EpochId: r.forming, Body: &wire.Frame_ProbeResult{ProbeResult: testimony}}, nil)
+func (r *Roster) answerProbers(s *seat, finding wire.ProbeResult_Finding) {
+	for _, p := range s.probers {
+		result := &wire.ProbeResult{Rank: uint32(p.suspect), Finding: finding, Gone: r.gone}
+		r.effects.Send(p.addr, &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_ProbeResult{ProbeResult: result}}, nil)
 	}
-	s.askers = nil
+	s.probers = nil
 }

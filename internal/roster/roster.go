@@ -52,7 +52,7 @@ type claim struct {
 	*wire.CheckIn
 	addr    Addr
 	rank    int
-	forming uint64 // the one that it runs in, if any
+	epochID uint64 // of the epoch that it runs in, if any
 	at      time.Time
 }
 
@@ -69,9 +69,10 @@ type seat struct {
 	silence   string // why the root lost touch, if the holder merely fell silent
 	left      bool   // the holder has closed all of its groups
 	displaced uint64 // the incarnation that the holder has replaced
-	// Both wait to hear whether the holder is alive.
-	rivals []*claim
-	askers []asker
+	// Rivals claim the seat, and probers suspect its holder. Both wait to hear whether
+	// the holder is alive.
+	rivals  []*claim
+	probers []prober
 }
 
 func (s *seat) live() bool { return s.connected && (s.state == waiting || s.state == running) }
@@ -85,13 +86,14 @@ type Roster struct {
 	byEndpoint map[uint64]ranges.Set
 	silent     []int // not yet reported as unresponsive
 
-	epoch, forming uint64
+	epoch, epochID uint64
 	table          []byte
 	poison         *wire.Cause
-	gone           ranges.Set
+	gone           ranges.Set // have closed all of their groups in good health
 
 	ended        *wire.Refusal
 	conflict     conflict
+	levels       levelBounds
 	progress     progressCache
 	confirmation confirmation
 }
@@ -115,7 +117,7 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 		return
 	}
 	s := &r.seats[rank]
-	inEpoch := r.forming != 0 && f.GetEpochId() == r.forming
+	inEpoch := r.epochID != 0 && f.GetEpochId() == r.epochID
 	holds := s.holder != nil && s.holder.addr == from
 	switch body := f.GetBody().(type) {
 	case *wire.Frame_Poll:
@@ -130,7 +132,7 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 		}
 	case *wire.Frame_Probe:
 		if inEpoch {
-			r.ask(asker{from, rank, int(body.Probe.GetRank()), body.Probe.GetTrouble()})
+			r.probe(prober{from, rank, int(body.Probe.GetRank()), body.Probe.GetTrouble()})
 		}
 	case *wire.Frame_Pong:
 		if round := body.Pong.GetRound(); round != 0 {
@@ -174,12 +176,12 @@ func (r *Roster) each(visit func(*seat), states ...seatState) {
 
 func (r *Roster) form() {
 	r.epoch++
-	r.forming, r.poison, r.gone, r.silent = rand.Uint64()|1, nil, nil, nil
+	r.epochID, r.poison, r.gone, r.silent = rand.Uint64()|1, nil, nil, nil
 	checkIns, ports := make([]*wire.CheckIn, len(r.seats)), make([]uint32, len(r.seats))
 	for i := range r.seats {
 		s := &r.seats[i]
 		r.setState(s, running)
-		s.holder.forming, s.holder.Epoch = r.forming, r.epoch
+		s.holder.epochID, s.holder.Epoch = r.epochID, r.epoch
 		if s.holder.Since == 0 {
 			s.holder.Since = r.epoch
 		}
@@ -187,7 +189,7 @@ func (r *Roster) form() {
 	}
 	r.table = table.Encode(checkIns, ports)
 	r.effects.Formed(messages.Formed{Epoch: r.epoch})
-	news := &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: r.epoch}}}
+	news := &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: r.epoch}}}
 	for i := range r.seats {
 		if len(r.table) <= smallTable || i == 0 || i == len(r.seats)/2 {
 			r.sendTable(&r.seats[i])
@@ -198,7 +200,7 @@ func (r *Roster) form() {
 }
 
 func (r *Roster) sendTable(s *seat) {
-	frame := &wire.Frame{EpochId: r.forming, Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: r.epoch}}}
+	frame := &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: r.epoch}}}
 	r.effects.Send(s.holder.addr, frame, r.table)
 }
 
@@ -209,12 +211,12 @@ func (r *Roster) poisonEpoch(reporter int, cause *wire.Cause) {
 	}
 	r.poison = cause
 	r.effects.Aborted(messages.Aborted{Rank: reporter, Epoch: r.epoch, Err: fault.OfCause(cause, len(r.seats))})
-	r.each(func(s *seat) { r.sendPoison(s.holder.addr, r.forming, cause) }, running)
+	r.each(func(s *seat) { r.sendPoison(s.holder.addr, r.epochID, cause) }, running)
 	r.reportSilent()
 }
 
-func (r *Roster) sendPoison(to Addr, forming uint64, cause *wire.Cause) {
-	r.effects.Send(to, &wire.Frame{EpochId: forming, Body: &wire.Frame_Poison{Poison: cause}}, nil)
+func (r *Roster) sendPoison(to Addr, epochID uint64, cause *wire.Cause) {
+	r.effects.Send(to, &wire.Frame{EpochId: epochID, Body: &wire.Frame_Poison{Poison: cause}}, nil)
 }
 
 // End ends the job for every rank, present and future.

@@ -1,6 +1,7 @@
 package roster_test
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -15,18 +16,23 @@ type job struct {
 	roster.Effects
 	t            *testing.T
 	roster       *roster.Roster
-	pings        map[uint64]uint64 // the last round, by endpoint
+	pings        map[uint64]uint64        // the last round, by endpoint
+	refusals     map[uint32]*wire.Refusal // the last, by rank
+	joins        [3]uint32                // a rank takes a new port for each
+	lastRefusal  string
 	epoch        uint64
 	unresponsive []int
 }
 
 func newJob(t *testing.T) *job {
-	j := &job{t: t, pings: map[uint64]uint64{}}
+	j := &job{t: t, pings: map[uint64]uint64{}, refusals: map[uint32]*wire.Refusal{}}
 	j.roster = roster.New(j, 0)
 	return j
 }
 
 func (j *job) Formed(m messages.Formed) { j.epoch = m.Epoch }
+
+func (*job) Aborted(messages.Aborted) {}
 
 func (j *job) Unresponsive(m messages.Unresponsive) {
 	j.unresponsive = append(j.unresponsive, m.Member.Rank)
@@ -36,15 +42,59 @@ func (j *job) Send(to roster.Addr, frame *wire.Frame, _ []byte) {
 	if ping := frame.GetPing(); ping != nil {
 		j.pings[to.Endpoint] = ping.GetRound()
 	}
+	if refusal := frame.GetRefusal(); refusal != nil {
+		j.refusals[to.Port%10-1] = refusal
+	}
 }
 
 func (j *job) from(rank uint32, endpoint uint64, frame *wire.Frame) {
 	frame.Rank = rank
-	j.roster.Handle(roster.Addr{Endpoint: endpoint, Port: rank + 1}, frame, time.Time{})
+	j.roster.Handle(roster.Addr{Endpoint: endpoint, Port: 10*j.joins[rank] + rank + 1}, frame, time.Time{})
 }
 
-func (j *job) checkIn(rank uint32, endpoint uint64) {
+type option func(*wire.CheckIn)
+
+func lastIn(epoch uint64) option { return func(in *wire.CheckIn) { in.Since, in.Epoch = epoch, epoch } }
+
+func endpointOf(rank uint32) uint64 { return 100 * uint64(rank+1) }
+
+// form checks every rank in from an endpoint of its own, with the option of its number.
+func (j *job) form(options ...option) {
+	for rank, o := range options {
+		j.checkIn(uint32(rank), endpointOf(uint32(rank)), o)
+	}
+	j.answerPings()
+}
+
+func (j *job) answerPings() {
+	for endpoint, round := range j.pings {
+		j.pong(0, endpoint, round)
+	}
+}
+
+func (j *job) dies(endpoint uint64) { j.roster.Down(roster.Addr{Endpoint: endpoint}, "", time.Time{}) }
+
+// expectRefused checks who has been refused since it was last called.
+func (j *job) expectRefused(kind wire.Refusal_Kind, ranks ...uint32) {
+	j.t.Helper()
+	if got := slices.Sorted(maps.Keys(j.refusals)); !slices.Equal(got, ranks) {
+		j.t.Fatalf("ranks %v are refused, want %v: %v", got, ranks, j.refusals)
+	}
+	for rank, refusal := range j.refusals {
+		if refusal.GetKind() != kind {
+			j.t.Fatalf("rank %d is refused with %v, want %v", rank, refusal, kind)
+		}
+		j.lastRefusal = refusal.GetCause().GetText()
+	}
+	clear(j.refusals)
+}
+
+func (j *job) checkIn(rank uint32, endpoint uint64, options ...option) {
 	in := &wire.CheckIn{Size: 3, Incarnation: 10*endpoint + uint64(rank), Place: &wire.Place{Endpoint: endpoint}}
+	for _, o := range options {
+		o(in)
+	}
+	j.joins[rank]++
 	j.from(rank, endpoint, &wire.Frame{Body: &wire.Frame_CheckIn{CheckIn: in}})
 }
 
