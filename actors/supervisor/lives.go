@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -49,7 +50,8 @@ func (s *supervisor) start(ctx actor.Context, rank int) {
 			exit(fmt.Errorf("%w: %w", messages.ErrCannotStart, panicked(r)))
 		}
 	}()
-	if handle := s.cfg.Member.Start(ctx, Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt}, exit); handle != nil {
+	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
+	if handle := s.cfg.Member.Start(ctx, seat, exit); handle != nil {
 		l.Handle = handle
 	}
 }

@@ -38,12 +38,18 @@ type Seat struct {
 	Rank, Size int
 	// Attempt is how many restarts the gang has had: 0 unless this is a replacement.
 	Attempt int
+	// StartID tells this start of the member from any other. A Member that runs
+	// its rank in another process passes it on, as Environ does.
+	StartID string
 }
 
 // Environ returns the variables from which muster.FromEnv reads the seat. They
 // hold the secret.
 func (s Seat) Environ() []string {
-	return []string{"MUSTER_ID=" + s.ID.Token(), "MUSTER_RANK=" + strconv.Itoa(s.Rank), "MUSTER_SIZE=" + strconv.Itoa(s.Size)}
+	return []string{
+		"MUSTER_ID=" + s.ID.Token(), "MUSTER_RANK=" + strconv.Itoa(s.Rank), "MUSTER_SIZE=" + strconv.Itoa(s.Size),
+		"MUSTER_START_ID=" + s.StartID,
+	}
 }
 
 var errAbandoned = errors.New("did not stop when asked, and was abandoned")

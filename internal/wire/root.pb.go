@@ -177,7 +177,12 @@ type CheckIn struct {
 	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Place *Place `protobuf:"bytes,5,opt,name=place,proto3" json:"place,omitempty"`
 	// The highest protocol level that the rank's settings or calls have needed.
-	NeedsLevel    uint32 `protobuf:"varint,6,opt,name=needs_level,json=needsLevel,proto3" json:"needs_level,omitempty"`
+	NeedsLevel uint32 `protobuf:"varint,6,opt,name=needs_level,json=needsLevel,proto3" json:"needs_level,omitempty"`
+	// The identity of the start that the rank belongs to. Unlike the incarnation, it
+	// lasts from one Run to the next. Absent at level 1.
+	Start uint64 `protobuf:"fixed64,7,opt,name=start,proto3" json:"start,omitempty"`
+	// The last epoch that this process has seen to its finish under that identity.
+	Finished      uint64 `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +255,20 @@ func (x *CheckIn) GetPlace() *Place {
 func (x *CheckIn) GetNeedsLevel() uint32 {
 	if x != nil {
 		return x.NeedsLevel
+	}
+	return 0
+}
+
+func (x *CheckIn) GetStart() uint64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *CheckIn) GetFinished() uint64 {
+	if x != nil {
+		return x.Finished
 	}
 	return 0
 }
@@ -992,7 +1011,7 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"besideRoot\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x05 \x01(\x03R\x03pid\x12\x14\n" +
-	"\x05level\x18\x06 \x01(\rR\x05level\"\xb6\x01\n" +
+	"\x05level\x18\x06 \x01(\rR\x05level\"\xe8\x01\n" +
 	"\aCheckIn\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x14\n" +
@@ -1000,7 +1019,9 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12(\n" +
 	"\x05place\x18\x05 \x01(\v2\x12.muster.wire.PlaceR\x05place\x12\x1f\n" +
 	"\vneeds_level\x18\x06 \x01(\rR\n" +
-	"needsLevel\" \n" +
+	"needsLevel\x12\x14\n" +
+	"\x05start\x18\a \x01(\x06R\x05start\x12\x1a\n" +
+	"\bfinished\x18\b \x01(\x04R\bfinished\" \n" +
 	"\x04Poll\x12\x18\n" +
 	"\aleaving\x18\x01 \x01(\bR\aleaving\"R\n" +
 	"\bProgress\x12\x18\n" +

@@ -96,7 +96,7 @@ func (a *agent) carryOut(o orders) error {
 			life = &agentLife{}
 			a.lives[want.Rank] = life
 			a.record(lifeReport{Rank: want.Rank, Attempt: want.Attempt})
-			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt}
+			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt, StartID: want.StartID}
 			life.process = a.host.start(seat, want.Rank-first, want.MasterPort, func(err error) {
 				a.record(exitReport(want, a.NodeRank, err))
 			})

@@ -90,7 +90,7 @@ func lostWith(node int) *remoteError {
 func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(error)) supervisor.Handle {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	life := &remoteLife{order: order{Rank: seat.Rank, Attempt: seat.Attempt}, coordinator: c, exit: exit}
+	life := &remoteLife{order: order{Rank: seat.Rank, Attempt: seat.Attempt, StartID: seat.StartID}, coordinator: c, exit: exit}
 	for seat.Rank >= c.nodes[life.node].end {
 		life.node++
 	}

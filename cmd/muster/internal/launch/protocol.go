@@ -68,6 +68,7 @@ type orders struct {
 
 type order struct {
 	Rank, Attempt int
+	StartID       string
 	MasterPort    int
 	Stop, Kill    bool
 }
