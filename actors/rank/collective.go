@@ -30,30 +30,14 @@ func (o *order) signature(number uint64) (sig collective.Signature, known bool) 
 	return o.recent[number%uint64(len(o.recent))], number > 0 && number <= o.entered && o.entered-number < uint64(len(o.recent))
 }
 
-func planFor(v *view, message any) (collective.Plan, *messages.Error) {
-	switch m := message.(type) {
-	case messages.Broadcast:
-		return v.planner.Broadcast(collective.Broadcast, m.From, m.Data)
-	case messages.BroadcastInto:
-		return v.planner.Broadcast(collective.BroadcastInto, m.From, m.Buf)
-	case messages.AllGather:
-		return v.planner.AllGather(m.Data)
-	case messages.AllGatherInto:
-		return v.planner.AllGatherInto(collective.AllGatherInto, m.Buf)
-	case messages.AllReduce:
-		return v.planner.AllReduce(m.Values, m.Op)
-	case messages.Split:
-		return v.planner.Split(m.Color, m.Key)
-	case messages.Finish:
-		return v.planner.Barrier(collective.Finish)
-	}
-	return v.planner.Barrier(collective.Barrier)
-}
-
 // enter begins a collective, or queues it behind those that are unfinished.
 func (e *epoch) enter(q *request, message any) {
 	v, o := q.view, &q.view.order
-	plan, err := planFor(v, message)
+	call, _ := collective.Parse(message)
+	r := e.rank.spares.run.take()
+	*r = run{request: q, epoch: e, color: call.Color, incoming: r.incoming[:0]}
+	plan := &r.plan
+	err := v.planner.Plan(&call, plan)
 	if err != nil && errors.Is(err, messages.ErrTooLarge) {
 		// The others may not know of this rank's length, and would wait for ever.
 		e.poison(v.group, e.tooLarge(q.op, o.entered+1, err))
@@ -65,10 +49,8 @@ func (e *epoch) enter(q *request, message any) {
 	}
 	o.entered++
 	q.seq = o.entered
-	r := e.rank.spares.run.take()
-	*r = run{request: q, epoch: e, plan: plan, color: messages.NoColor, incoming: r.incoming[:0]}
-	if split, ok := message.(messages.Split); ok && split.Color != messages.NoColor {
-		r.color, r.childKey = split.Color, deriveKey(v, 's', int(q.seq), split.Color)
+	if r.color != messages.NoColor {
+		r.childKey = deriveKey(v, 's', int(q.seq), r.color)
 		e.unborn[r.childKey] = nil
 	}
 	o.recent[q.seq%uint64(len(o.recent))] = plan.Signature
@@ -140,10 +122,12 @@ func (e *epoch) advance(v *view) {
 		case o.quit != nil && r.seq >= o.quit.GetNumber():
 			r.quit()
 		case !r.absorb():
-		case r.next == len(r.plan.Steps):
-			r.complete()
 		default:
-			r.begin(r.plan.Steps[r.next])
+			if step, more := r.plan.Next(); more {
+				r.begin(step)
+			} else {
+				r.complete()
+			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package rank
 import (
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
@@ -19,22 +20,6 @@ func describe(message any) (op string, id messages.RequestID, group messages.Gro
 		return "recv", m.ID, m.Group
 	case messages.Call:
 		return "call", m.ID, m.Group
-	case messages.Barrier:
-		return "barrier", m.ID, m.Group
-	case messages.Broadcast:
-		return "broadcast", m.ID, m.Group
-	case messages.BroadcastInto:
-		return "broadcast", m.ID, m.Group
-	case messages.AllGather:
-		return "all-gather", m.ID, m.Group
-	case messages.AllGatherInto:
-		return "all-gather", m.ID, m.Group
-	case messages.AllReduce:
-		return "all-reduce", m.ID, m.Group
-	case messages.Split:
-		return "split", m.ID, m.Group
-	case messages.Finish:
-		return "finish", m.ID, messages.World
 	case messages.Subset:
 		return "subset", m.ID, m.Group
 	case messages.Local:
@@ -51,6 +36,9 @@ func describe(message any) (op string, id messages.RequestID, group messages.Gro
 		return "join", m.ID, messages.World
 	case messages.Rejoin:
 		return "rejoin", m.ID, m.Group
+	}
+	if call, ok := collective.Parse(message); ok {
+		return call.Op.String(), call.ID, call.Group
 	}
 	return "", 0, 0
 }

@@ -118,7 +118,7 @@ func (e *epoch) populate(v *view, members []messages.Member, me int, layout *sch
 		layout = schedule.NewLayout(len(members), func(rank int) int { return e.table.Host(members[rank].Rank) })
 	}
 	v.id, v.members = messages.GroupID(newID()), members
-	v.planner = collective.Planner{Layout: layout, Rank: me, Limit: e.rank.cfg.MaxMessage}
+	v.planner = collective.Planner{Layout: layout, Rank: me, Limit: e.rank.cfg.MaxMessage, Level: wire.OwnLevel}
 	e.views[v.id] = v
 }
 

@@ -1,9 +1,6 @@
 package rank
 
 import (
-	"slices"
-
-	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -25,14 +22,8 @@ func (o *order) doom(quit *wire.Quit) {
 // one in vain. The group stays healthy: closing is no failure.
 func (r *run) quit() {
 	e, v := r.epoch, r.view
-	var peers []int
-	for _, step := range r.plan.Steps[max(r.next-1, 0):] {
-		for _, t := range slices.Concat(step.Send, step.Recv) {
-			peers = append(peers, v.world(t.Peer))
-		}
-	}
-	for _, rank := range ranges.Of(peers...).Ranks() {
-		e.sendQuit(v, rank)
+	for _, rank := range r.plan.Peers() {
+		e.sendQuit(v, v.world(rank))
 	}
 	e.rank.fail(r.request, e.errPeerClosed(int(v.order.quit.GetClosed())))
 	for _, p := range v.order.early[r.seq] {

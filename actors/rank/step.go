@@ -20,7 +20,6 @@ type run struct {
 	color    int
 	childKey uint64
 
-	next      int // step
 	incoming  []incoming
 	shipments []*shipment
 	// unfinished counts the current step's transfers, and one more while it is
@@ -36,7 +35,6 @@ type incoming struct {
 
 func (r *run) begin(step schedule.Step) {
 	e, v := r.epoch, r.view
-	r.next++
 	r.unfinished = 1 + len(step.Recv)
 	r.incoming, r.shipments = slices.Grow(r.incoming[:0], len(step.Recv)), r.shipments[:0]
 	for _, t := range step.Recv {
@@ -170,7 +168,7 @@ func (e *epoch) tooLarge(op string, number uint64, err *messages.Error) *wire.Ca
 
 func (r *run) complete() {
 	e, v := r.epoch, r.view
-	data, parts, err := r.plan.Result()
+	reply, err := r.plan.Result()
 	if err != nil {
 		r.reject(e.rank.cfg.Rank, err)
 		return
@@ -178,7 +176,6 @@ func (r *run) complete() {
 	if r.plan.Signature.WaitsForAll() {
 		v.order.allEntered = r.seq
 	}
-	reply := messages.Reply{Data: data, Parts: parts}
 	if r.childKey != 0 {
 		reply.Group = e.completeSplit(r.childKey, v, r.plan.Colored(r.color)).describe()
 	}
@@ -190,7 +187,8 @@ func (r *run) complete() {
 	born := r.childKey
 	r.childKey = 0
 	r.withdraw()
-	r.plan, r.shipments = collective.Plan{}, nil // they have the caller's buffers
+	r.plan.Release()
+	r.shipments = nil // they have the caller's buffers
 	e.rank.spares.run.put(r)
 	e.rank.answerAndReuse(r.request, reply)
 	if born != 0 {

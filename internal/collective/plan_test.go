@@ -2,25 +2,41 @@ package collective_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
 
-// firstOfTwo plans for the rank that receives first.
-func firstOfTwo() *collective.Planner {
-	return &collective.Planner{Layout: schedule.NewLayout(2, func(int) int { return 0 }), Limit: 100}
+func planner(rank, size int) *collective.Planner {
+	return &collective.Planner{Layout: schedule.NewLayout(size, func(int) int { return 0 }), Rank: rank, Limit: 100, Level: wire.OwnLevel}
+}
+
+func mustPlan(t *testing.T, p *collective.Planner, request any) *collective.Plan {
+	t.Helper()
+	call, _ := collective.Parse(request)
+	var plan collective.Plan
+	if err := p.Plan(&call, &plan); err != nil {
+		t.Fatal(err)
+	}
+	return &plan
+}
+
+// firstReceive plans for rank 0 of two, and returns what that waits for first.
+func firstReceive(t *testing.T, request any) (*collective.Plan, schedule.Transfer) {
+	t.Helper()
+	plan := mustPlan(t, planner(0, 2), request)
+	step, _ := plan.Next()
+	return plan, step.Recv[0]
 }
 
 func TestDataOfTheWrongLengthIsRefused(t *testing.T) {
-	plan, refusal := firstOfTwo().AllReduce(messages.NumbersOf(make([]int32, 4)), messages.Sum)
-	if refusal != nil {
-		t.Fatal(refusal)
-	}
+	plan, fromPeer := firstReceive(t, messages.AllReduce{Values: messages.NumbersOf(make([]int32, 4)), Op: messages.Sum})
 	for length, want := range map[int]error{15: collective.ErrMalformed, 16: nil, 17: collective.ErrMalformed} {
-		if _, err := plan.Expect(plan.Steps[0].Recv[0], length); !errors.Is(err, want) {
+		if _, err := plan.Expect(fromPeer, length); !errors.Is(err, want) {
 			t.Errorf("%d bytes: got %v, want %v", length, err, want)
 		}
 	}
@@ -33,19 +49,84 @@ func TestAllGatherTrustsNoLengthFromAPeer(t *testing.T) {
 		"\xff\xff\xff\xff\xff\xff\xff\xffno": collective.ErrMalformed,
 		"\x00":                               collective.ErrMalformed,
 	} {
-		plan, refusal := firstOfTwo().AllGather([]byte("mine"))
-		if refusal != nil {
-			t.Fatal(refusal)
-		}
-		fromPeer := plan.Steps[0].Recv[0]
+		plan, fromPeer := firstReceive(t, messages.AllGather{Data: []byte("mine")})
 		if _, err := plan.Expect(fromPeer, 1<<30); !errors.Is(err, messages.ErrTooLarge) {
 			t.Fatalf("a part above the limit: got %v", err)
 		}
 		if _, err := plan.Absorb(fromPeer, []byte(part)); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := plan.Result(); !errors.Is(err, want) {
+		if _, err := plan.Result(); !errors.Is(err, want) {
 			t.Errorf("the part %q: got %v, want %v", part, err, want)
 		}
+	}
+}
+
+func TestOnlyCollectivesParse(t *testing.T) {
+	for _, message := range []any{nil, messages.Send{}, &messages.Barrier{}} {
+		if call, ok := collective.Parse(message); ok {
+			t.Errorf("%T is taken for %v", message, call.Op)
+		}
+	}
+	for request, color := range map[any]int{messages.Barrier{ID: 7, Group: 9}: messages.NoColor, messages.Split{ID: 7, Group: 9, Color: 3}: 3} {
+		if call, _ := collective.Parse(request); call.ID != 7 || call.Group != 9 || call.Color != color {
+			t.Errorf("%+v gives %+v", request, call)
+		}
+	}
+}
+
+func TestUnknownCollectiveIsNeverPlanned(t *testing.T) {
+	for _, op := range []collective.Op{0, 99, 1 << 31} {
+		var plan collective.Plan
+		err := planner(0, 2).Plan(&collective.Call{Op: op}, &plan)
+		if _, more := plan.Next(); err == nil || more || collective.SignatureOf(&wire.Signature{Op: uint32(op)}).WaitsForAll() {
+			t.Errorf("%v: got %v, and it has steps: %t", op, err, more)
+		}
+	}
+}
+
+func TestSignaturesRead(t *testing.T) {
+	of := func(request any) collective.Signature { return mustPlan(t, planner(0, 2), request).Signature }
+	int16s := messages.NumbersOf(make([]int16, 4))
+	for want, sig := range map[string]collective.Signature{
+		"barrier":                          of(messages.Barrier{}),
+		"broadcast from 1":                 of(messages.Broadcast{From: 1}),
+		"broadcast from 1 into 3 bytes":    of(messages.BroadcastInto{From: 1, Buf: make([]byte, 3)}),
+		"all-gather into 4 bytes":          of(messages.AllGatherInto{Buf: make([]byte, 4)}),
+		"all-reduce (max) of 4 int16":      of(messages.AllReduce{Values: int16s, Op: messages.Max}),
+		"finish (its work has returned)":   of(messages.Finish{}),
+		"broadcast with invalid arguments": collective.Invalid(collective.Broadcast),
+		"collective 99":                    collective.SignatureOf(&wire.Signature{Op: 99}),
+	} {
+		if heard := collective.SignatureOf(sig.Wire(&wire.Signature{})); heard != sig || heard.String() != want {
+			t.Errorf("got %q, want %q", heard, want)
+		}
+	}
+	if sig := collective.Invalid(collective.Barrier); sig == of(messages.Barrier{}) || sig.WaitsForAll() || sig.Op() != collective.Barrier {
+		t.Errorf("%v passes for a barrier, or is none at all", sig)
+	}
+}
+
+func TestPeersAreThoseOfTheStepsLeft(t *testing.T) {
+	plan := mustPlan(t, planner(16, 18), messages.Broadcast{From: 17})
+	for step, want := range [][]int{{0, 17}, {0, 17}, {0}} {
+		if got := plan.Peers(); !slices.Equal(got, want) {
+			t.Errorf("in step %d: got %v, want %v", step, got, want)
+		}
+		plan.Next()
+	}
+}
+
+func TestRepeatedPlanAllocatesNothing(t *testing.T) {
+	p, plan := planner(1, 2), new(collective.Plan)
+	var request any = messages.AllReduce{Values: messages.NumbersOf(make([]int, 1)), Op: messages.Sum}
+	if allocations := testing.AllocsPerRun(10, func() {
+		call, _ := collective.Parse(request)
+		if err := p.Plan(&call, plan); err != nil {
+			t.Fatal(err)
+		}
+		plan.Release()
+	}); allocations > 0 {
+		t.Errorf("got %v allocations", allocations)
 	}
 }

@@ -1,44 +1,16 @@
 package collective
 
 import (
-	"encoding/binary"
 	"fmt"
-	"reflect"
+	"strings"
 
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
 
-// Op is a kind of collective. The numbers are part of the wire protocol.
-type Op uint32
-
-// The collectives.
-const (
-	Barrier Op = iota + 1
-	Broadcast
-	BroadcastInto
-	AllGather
-	AllGatherInto
-	AllReduce
-	Split
-	Finish
-)
-
-var opNames = [...]string{
-	Barrier: "barrier", Broadcast: "broadcast", BroadcastInto: "broadcast",
-	AllGather: "all-gather", AllGatherInto: "all-gather", AllReduce: "all-reduce",
-	Split: "split", Finish: "finish",
-}
-
-func (op Op) String() string {
-	if op == 0 || int(op) >= len(opNames) {
-		return fmt.Sprintf("collective %d", op)
-	}
-	return opNames[op]
-}
-
-// bigEndian marks the elements of such hosts, whose bytes others would misread.
-const bigEndian = 1 << 8
+// invalid marks the op in the signature of a call whose arguments were refused.
+// To the first release, that makes it an unknown collective.
+const invalid Op = 1 << 15
 
 // Signature is what all ranks must agree on in one collective.
 type Signature struct {
@@ -47,6 +19,10 @@ type Signature struct {
 	length          uint64
 	element, reduce uint32
 }
+
+// Invalid returns the signature of a call whose arguments were refused. It equals
+// that of no valid call.
+func Invalid(op Op) Signature { return Signature{op: op | invalid} }
 
 // SignatureOf reads a signature from a peer.
 func SignatureOf(w *wire.Signature) Signature {
@@ -60,35 +36,21 @@ func (s Signature) Wire(w *wire.Signature) *wire.Signature {
 }
 
 // Op returns the kind of collective.
-func (s Signature) Op() Op { return s.op }
+func (s Signature) Op() Op { return s.op &^ invalid }
 
-// WaitsForAll reports whether no rank completes before all have entered.
-func (s Signature) WaitsForAll() bool { return s.op != Broadcast && s.op != BroadcastInto }
+// WaitsForAll reports whether no rank completes before all have entered. That is
+// not so for an invalid call, nor known of an unknown one.
+func (s Signature) WaitsForAll() bool { return s.op.operation().waitsForAll }
 
 // String completes "rank 2 called …".
 func (s Signature) String() string {
-	switch s.op {
-	case Broadcast:
-		return fmt.Sprintf("broadcast from %d", s.root)
-	case BroadcastInto:
-		return fmt.Sprintf("broadcast from %d into %d bytes", s.root, s.length)
-	case AllGatherInto:
-		return fmt.Sprintf("all-gather into %d bytes", s.length)
-	case AllReduce:
-		element := reflect.Kind(s.element &^ bigEndian).String()
-		if s.element&bigEndian != 0 {
-			element = "big-endian " + element
-		}
-		return fmt.Sprintf("all-reduce (%s) of %d %s", reduceNames[messages.ReduceOp(s.reduce)], s.length, element)
-	case Finish:
-		return "finish (its work has returned)"
+	if s.op&invalid != 0 {
+		return s.Op().String() + " with invalid arguments"
 	}
-	return s.op.String()
-}
-
-func elementCode(kind reflect.Kind) uint32 {
-	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
-		return uint32(kind) | bigEndian
-	}
-	return uint32(kind)
+	return s.op.String() + strings.NewReplacer(
+		"{root}", fmt.Sprint(s.root),
+		"{length}", fmt.Sprint(s.length),
+		"{element}", elementName(s.element),
+		"{reduce}", reduceName(messages.ReduceOp(s.reduce)),
+	).Replace(s.op.operation().detail)
 }

@@ -12,19 +12,20 @@ import (
 // ballotSize holds a color and a key.
 const ballotSize = 16
 
-// Split plans the all-gather that tells every rank all colors and keys.
-func (p *Planner) Split(color, key int) (Plan, *messages.Error) {
-	if color < messages.NoColor {
-		return Plan{}, fault.Invalid("color %d is negative, and is not NoColor", color)
+// planSplit plans the all-gather that tells every rank all colors and keys.
+func planSplit(p *Plan, a arguments) *messages.Error {
+	if a.color < messages.NoColor {
+		return fault.Invalid("color %d is negative, and is not NoColor", a.color)
 	}
-	ballots := make([]byte, ballotSize*p.Layout.Size())
-	mine := ballots[ballotSize*p.Rank:]
-	binary.BigEndian.PutUint64(mine, uint64(color))
-	binary.BigEndian.PutUint64(mine[ballotSize/2:], uint64(key))
-	return p.AllGatherInto(Split, ballots)
+	ballots := make([]byte, ballotSize*p.planner.Layout.Size())
+	mine := ballots[ballotSize*p.planner.Rank:]
+	binary.BigEndian.PutUint64(mine, uint64(a.color))
+	binary.BigEndian.PutUint64(mine[ballotSize/2:], uint64(a.key))
+	return planAllGatherInto(p, arguments{data: ballots})
 }
 
-// Colored returns the ranks of a color in their new order, after Result.
+// Colored returns the ranks of a color in their new order, after Result and
+// before Release.
 func (p *Plan) Colored(color int) []int {
 	ballots := p.buf
 	if p.inRankOrder != nil {

@@ -28,6 +28,17 @@ func (s Step) FansOut() bool {
 	return len(s.Send) > 1 && !slices.ContainsFunc(s.Send, func(t Transfer) bool { return t.Lo != s.Send[0].Lo || t.Hi != s.Send[0].Hi })
 }
 
+// Peers returns the rank at the far end of each transfer.
+func Peers(steps []Step) []int {
+	var peers []int
+	for _, step := range steps {
+		for _, t := range slices.Concat(step.Send, step.Recv) {
+			peers = append(peers, t.Peer)
+		}
+	}
+	return peers
+}
+
 // Transfer moves the bytes from Lo up to Hi of the collective's buffer.
 type Transfer struct {
 	Peer   int

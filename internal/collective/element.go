@@ -1,14 +1,64 @@
 package collective
 
 import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
 	"reflect"
 	"strconv"
 	"unsafe"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
 
 var reduceNames = map[messages.ReduceOp]string{messages.Sum: "sum", messages.Min: "min", messages.Max: "max"}
+
+func reduceName(op messages.ReduceOp) string {
+	return cmp.Or(reduceNames[op], fmt.Sprint("operation ", int(op)))
+}
+
+// bigEndian marks the elements of such hosts, whose bytes others would misread.
+const bigEndian = 1 << 8
+
+func elementCode(kind reflect.Kind) uint32 {
+	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
+		return uint32(kind) | bigEndian
+	}
+	return uint32(kind)
+}
+
+func elementName(code uint32) string {
+	name := reflect.Kind(code &^ bigEndian).String()
+	if code&bigEndian != 0 {
+		return "big-endian " + name
+	}
+	return name
+}
+
+// setElement puts the type of a collective's values in its signature.
+func (p *Plan) setElement(kind reflect.Kind) *messages.Error {
+	kind = sized(kind)
+	element, known := elements[kind]
+	if !known {
+		return fault.Invalid("the values do not come from NumbersOf")
+	}
+	p.element, p.Signature.element = element, elementCode(kind)
+	return nil
+}
+
+// setReduce puts a reduction in the signature.
+func (p *Plan) setReduce(op messages.ReduceOp) *messages.Error {
+	if op < messages.Sum || op > messages.Max {
+		return fault.Invalid("the operation %d is not Sum, Min or Max", op)
+	}
+	p.Signature.reduce = uint32(op)
+	return nil
+}
+
+func (p *Plan) fold(into, from []byte) {
+	p.element.fold(messages.ReduceOp(p.Signature.reduce), into, from)
+}
 
 // element is how to fold one type of number.
 type element struct {

@@ -1,0 +1,51 @@
+package collective
+
+import (
+	"reflect"
+
+	"github.com/muster/muster/messages"
+)
+
+// Call is the request for any collective, in one form.
+type Call struct {
+	ID    messages.RequestID
+	Group messages.GroupID
+	Op    Op
+	// Color is NoColor unless the call is a split.
+	Color int
+	arguments
+}
+
+// arguments are unchecked. Each collective uses some of them.
+type arguments struct {
+	data       []byte
+	kind       reflect.Kind // of the elements
+	root       int
+	reduce     messages.ReduceOp
+	color, key int
+}
+
+// Parse reports false for a message that is not a collective's request.
+func Parse(message any) (Call, bool) {
+	op, known := opOfRequest[reflect.TypeOf(message)]
+	if !known {
+		return Call{}, false
+	}
+	c := operations[op].request.parse(message)
+	c.Op = op
+	return c, true
+}
+
+// request is a type of message, and how to read one.
+type request struct {
+	message reflect.Type
+	parse   func(message any) Call
+}
+
+func from[M any](parse func(M) Call) request {
+	return request{reflect.TypeFor[M](), func(message any) Call { return parse(message.(M)) }}
+}
+
+func call(id messages.RequestID, group messages.GroupID, args arguments) Call {
+	return Call{ID: id, Group: group, Color: messages.NoColor, arguments: args}
+}
