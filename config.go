@@ -22,6 +22,9 @@ type Config struct {
 	HostRoot bool
 	// Handlers are the methods that this rank's proxy serves.
 	Handlers map[string]Handler
+	// Proxy is your own actor in System, which serves the methods that Handlers
+	// lacks. It gets a proxy.Call, and responds with a proxy.Result.
+	Proxy *actor.PID
 	// SplitShare makes split groups use their parent's proxy actor.
 	SplitShare bool
 	// Host is what Local and the collectives go by. The default is the hostname.
@@ -50,7 +53,7 @@ type Config struct {
 func (c Config) forActor(joinTimeout time.Duration) rank.Config {
 	return rank.Config{
 		ID: c.ID, Rank: c.Rank, Size: c.Size,
-		Handlers: c.Handlers, SplitShare: c.SplitShare, Host: c.Host,
+		Handlers: c.Handlers, Proxy: c.Proxy, SplitShare: c.SplitShare, Host: c.Host,
 		FailureTimeout: c.FailureTimeout, JoinTimeout: joinTimeout,
 		MaxMessage: c.MaxMessage, MaxUnmatched: c.MaxUnmatched,
 		Logger: c.Logger, Net: c.Net, Endpoint: c.Endpoint,

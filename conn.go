@@ -18,10 +18,9 @@ import (
 type conn struct {
 	system  *actor.ActorSystem
 	self    *actor.PID
-	pid     *actor.PID
 	target  actor.Process
 	lastID  atomic.Uint64
-	spare   atomic.Pointer[replyBox] // most callers make one call at a time
+	idleBox atomic.Pointer[replyBox] // most callers make one call at a time
 	ids     chan messages.Listening
 	stopped chan struct{}
 
@@ -39,7 +38,6 @@ func (b *replyBox) answer(r messages.Reply) { b.c <- r }
 func connect(system *actor.ActorSystem, pid *actor.PID) *conn {
 	c := &conn{
 		system:  system,
-		pid:     pid,
 		ids:     make(chan messages.Listening, 1),
 		stopped: make(chan struct{}),
 		waiters: map[messages.RequestID]waiter{},
@@ -63,7 +61,7 @@ func (c *conn) tell(message any) {
 	select {
 	case <-c.stopped:
 	default:
-		c.target.SendUserMessage(c.pid, &actor.MessageEnvelope{Message: message, Sender: c.self})
+		c.target.SendUserMessage(nil, &actor.MessageEnvelope{Message: message, Sender: c.self})
 	}
 }
 
@@ -86,11 +84,11 @@ func (c *conn) post(id messages.RequestID, request any, w waiter) {
 // of the caller's buffers.
 func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) messages.Reply {
 	done := ctx.Done() // a nil context panics here, before anything is under way
-	reply := c.spare.Swap(nil)
+	reply := c.idleBox.Swap(nil)
 	if reply == nil {
 		reply = &replyBox{make(chan messages.Reply, 1)}
 	}
-	defer c.spare.Store(reply)
+	defer c.idleBox.Store(reply)
 	c.post(id, request, reply)
 	if len(reply.c) > 0 { // an idle actor has run on this goroutine, and may be done
 		return <-reply.c
@@ -139,6 +137,9 @@ func (c *conn) SendSystemMessage(_ *actor.PID, message any) {
 
 // Stop implements actor.Process.
 func (c *conn) Stop(*actor.PID) {}
+
+// NeverBlocks implements mailbox.Prompt.
+func (c *conn) NeverBlocks() {}
 
 func (c *conn) terminated() {
 	c.mu.Lock()

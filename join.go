@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/actors/rank"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/quiet"
 	"github.com/muster/muster/messages"
 )
@@ -25,6 +26,9 @@ type member struct {
 // without a deadline, Join gives up after 10 minutes. Its error then names the
 // missing ranks, or is [ErrNoRoot].
 func Join(ctx context.Context, cfg Config) (*Group, error) {
+	if cfg.Proxy != nil && cfg.System == nil { // a PID means nothing in another system
+		return nil, fault.In("join", 0, fault.Invalid("Proxy needs System, the actor system in which it runs"))
+	}
 	m := &member{}
 	if cfg.HostRoot {
 		root, err := hostRoot(cfg)
@@ -34,7 +38,7 @@ func Join(ctx context.Context, cfg Config) (*Group, error) {
 		m.root, cfg.ID = root, root.ID()
 	}
 	system := quiet.System(cfg.System)
-	m.conn = connect(system, system.Root.SpawnPrefix(rank.Props(cfg.forActor(backstop(ctx))), "muster-rank"))
+	m.conn = connect(system, system.Root.SpawnPrefix(mailbox.Direct(rank.Props(cfg.forActor(backstop(ctx)))), "muster-rank"))
 	id := m.nextID()
 	return m.await(ctx, id, messages.Join{ID: id})
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/root"
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/quiet"
 	"github.com/muster/muster/messages"
 )
@@ -36,7 +37,7 @@ type Root struct {
 func NewRoot(cfg RootConfig) (*Root, error) {
 	system := quiet.System(cfg.System)
 	props := root.Props(root.Config{Listen: cfg.Listen, ID: cfg.ID, Logger: cfg.Logger, Net: cfg.Net})
-	r := &Root{conn: connect(system, system.Root.SpawnPrefix(props, "muster-root"))}
+	r := &Root{conn: connect(system, system.Root.SpawnPrefix(mailbox.Direct(props), "muster-root"))}
 	listening := r.conn.identify()
 	if listening.Err != nil {
 		r.stop()

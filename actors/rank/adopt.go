@@ -73,7 +73,7 @@ func (r *rank) adopt(forming uint64, t *table.Table) {
 	e := newEpoch(r, forming, t)
 	r.joining, r.epoch, r.lastEpoch, r.lastWord = nil, e, t.Epoch, nil
 	r.since = t.Members[r.cfg.Rank].Since
-	r.log.Info().Uint64("epoch", t.Epoch).Int("size", r.cfg.Size).Msg("joined")
+	r.log.Post(r.log.Info().Uint64("epoch", t.Epoch).Int("size", r.cfg.Size), "joined")
 
 	world := e.view(messages.World)
 	r.tellParent(messages.Ready{Rank: r.cfg.Rank, Epoch: t.Epoch})

@@ -219,8 +219,8 @@ func (e *epoch) dropGroup(g *group) {
 	if g.key == worldKey {
 		delete(e.views, messages.World)
 	}
-	if g.proxy != e.rank.proxies.main {
-		g.proxy.stop()
+	if g.proxy != e.rank.proxies.Main() {
+		e.rank.proxies.Stop(g.proxy)
 	}
 }
 

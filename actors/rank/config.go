@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/internal/fault"
@@ -20,6 +21,7 @@ type Config struct {
 	Rank, Size int
 
 	Handlers       map[string]messages.Handler
+	Proxy          *actor.PID
 	SplitShare     bool
 	Host           string
 	FailureTimeout time.Duration

@@ -56,7 +56,8 @@ func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
 func (r *rank) onRequest(sender *actor.PID, message any) {
 	op, id, group := describe(message)
 	if op == "" {
-		r.log.Warn().Type("type", message).Msg("ignoring a message that is not a request; requests travel by value")
+		r.log.Post(r.log.Warn().Type("type", message), "a message is not a request")
+		r.outbox.Refuse("rank", sender, message)
 		return
 	}
 	q := r.spares.request.take()

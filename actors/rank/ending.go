@@ -85,9 +85,7 @@ func (r *rank) end(err *messages.Error) {
 	if r.alarm != nil {
 		r.alarm.Stop()
 	}
-	for _, p := range r.proxies.live {
-		p.stop()
-	}
+	r.proxies.StopAll()
 	if r.endpoint == nil || r.cfg.Endpoint != nil {
 		r.self.Post(released{r})
 		return
@@ -108,7 +106,7 @@ func (r *rank) onReleased(m released) {
 
 func (r *rank) stopIfDone() {
 	n := &r.ending
-	if !n.leaving || !n.released || len(r.proxies.live) > 0 {
+	if !n.leaving || !n.released || !r.proxies.Idle() {
 		return
 	}
 	reply := closeReply(n.err)

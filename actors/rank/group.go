@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/rank/internal/match"
+	"github.com/muster/muster/actors/rank/internal/proxies"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
@@ -36,7 +37,7 @@ type group struct {
 	epoch uint64
 	whole *view
 	views map[uint64]*view // whole at 0, and the subsets
-	proxy *proxyRef
+	proxy *proxies.Ref
 
 	contacts map[int]*contact // by world rank
 	closed   ranges.Set       // the world ranks that have closed just this group
@@ -103,9 +104,9 @@ func (g *group) view(key uint64) *view {
 
 // newGroup makes a group. Its layout is worked out if nil.
 func (e *epoch) newGroup(key uint64, members []messages.Member, me int, layout *schedule.Layout) *group {
-	g := &group{key: key, epoch: e.table.Epoch, views: map[uint64]*view{}, contacts: map[int]*contact{}, proxy: e.rank.proxies.main}
+	g := &group{key: key, epoch: e.table.Epoch, views: map[uint64]*view{}, contacts: map[int]*contact{}, proxy: e.rank.proxies.Main()}
 	if key != worldKey && !e.rank.cfg.SplitShare {
-		g.proxy = e.rank.proxies.spawn()
+		g.proxy = e.rank.proxies.Spawn()
 	}
 	g.whole = g.view(0)
 	e.populate(g.whole, members, me, layout)

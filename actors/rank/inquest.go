@@ -105,7 +105,7 @@ func (e *epoch) openInquest(p *peer, down *mesh.Down) {
 	}
 	e.inquests[p.rank] = i
 	e.rank.wakeBy(i.deadline)
-	e.rank.log.Debug().Int("peer", p.rank).Err(down.Err).Msg("lost touch")
+	e.rank.log.Post(e.rank.log.Debug().Int("peer", p.rank).Err(down.Err), "lost touch")
 
 	ask := &wire.Frame_Probe{Probe: &wire.Probe{Rank: uint32(p.rank), Trouble: i.trouble()}}
 	e.toRoot(&wire.Frame{Body: ask})

@@ -150,7 +150,7 @@ func (r *rank) tendJoin(now time.Time) {
 		if r.root.up {
 			r.toRoot(&wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{}}}, nil)
 		} else {
-			r.log.Warn().Err(r.root.lastErr).Msgf("waiting for the root at %s", r.cfg.ID.Addr())
+			r.log.Post(r.log.Warn().Err(r.root.lastErr), "waiting for the root at "+r.cfg.ID.Addr())
 		}
 	}
 	switch {
@@ -168,7 +168,7 @@ func (r *rank) onProgress(progress *wire.Progress) {
 	if r.joining.progress = progress; r.joining.cause != nil {
 		r.failJoin(r.joinError())
 	} else {
-		r.log.Warn().Msg("waiting for the group: " + r.describeProgress())
+		r.log.Post(r.log.Warn(), "waiting for the group: "+r.describeProgress())
 	}
 }
 

@@ -116,7 +116,7 @@ func (e *epoch) poisonAs(g *group, cause *wire.Cause, err *messages.Error) {
 	if e.loss == nil && cause.GetKind() == wire.Cause_LOST {
 		e.loss = cause
 	}
-	e.rank.log.Info().Err(err).Str("group", g.whole.name()).Msg("poisoned")
+	e.rank.log.Post(e.rank.log.Info().Err(err).Str("group", g.whole.name()), "poisoned")
 	if g.closing != nil {
 		g.closing.notePoison(g, e.rank.cfg.FailureTimeout)
 		e.rank.wakeBy(g.closing.deadline)

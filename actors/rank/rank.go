@@ -19,10 +19,10 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
-	"github.com/rs/zerolog"
 
-	"github.com/muster/muster/actors/internal/proxy"
+	"github.com/muster/muster/actors/rank/internal/proxies"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/messages"
@@ -30,22 +30,24 @@ import (
 
 // Props returns the props of a rank actor. A bad Config shows as a failed join.
 func Props(cfg Config) *actor.Props {
-	return actor.PropsFromProducer(func() actor.Actor { return &rank{cfg: cfg} }, mailbox.Option(bounce))
+	return mailbox.Props(func() actor.Actor { return &rank{cfg: cfg} }, bounce)
 }
 
 // rank is the state that outlasts epochs.
 type rank struct {
-	cfg  Config
-	log  zerolog.Logger
-	ctx  actor.Context
-	self mailbox.Address
+	cfg    Config
+	log    *logging.Log
+	outbox *mailbox.Outbox
+	ctx    actor.Context
+	self   mailbox.Address
 
 	incarnation      uint64
 	since, lastEpoch uint64
 	endpoint         *mesh.Endpoint
 	port             *mesh.Port // a new one for each epoch
 	root             rootLink
-	proxies          proxies
+	proxies          *proxies.Set
+	jobs             map[uint64]func(proxies.Result)
 
 	// A rank is joining, in an epoch, or over.
 	joining *joining
@@ -84,8 +86,8 @@ func (r *rank) Receive(ctx actor.Context) {
 		r.onAlarm()
 	case tableShared:
 		r.adoptShared(uint64(m))
-	case proxy.Result:
-		r.proxies.onResult(m)
+	case proxies.Result:
+		r.onResult(m)
 	case messages.Cancel:
 		r.cancel(ctx.Sender(), m)
 	case mailbox.Poisoned:
@@ -93,19 +95,19 @@ func (r *rank) Receive(ctx actor.Context) {
 	case released:
 		r.onReleased(m)
 	case *actor.Terminated:
-		r.proxies.onTerminated(m.Who)
+		r.proxies.OnTerminated(m.Who)
 		r.stopIfDone()
 	case *actor.DeadLetterResponse: // a caller or the parent has gone
 	case *actor.Started:
 		r.start(ctx)
 	case *actor.Restarting:
-		clear(r.proxies.live) // protoactor stops them; a second Stop would be a dead letter
+		r.proxies.Forget()
 		r.crash("its actor is restarting")
 	case *actor.Stopping:
-		clear(r.proxies.live)
+		r.proxies.Forget()
 		r.crash("its actor was stopped")
 	case *actor.Stopped:
-		r.self.Retire()
+		r.log.Flush()
 	default:
 		r.onRequest(ctx.Sender(), m)
 	}
@@ -113,10 +115,11 @@ func (r *rank) Receive(ctx actor.Context) {
 
 func (r *rank) start(ctx actor.Context) {
 	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
-	r.log = r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger()
+	r.log, r.outbox = logging.New(r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger()), mailbox.NewOutbox(ctx)
 	r.pending = map[requestKey]*request{}
 	r.incarnation = rand.Uint64()
-	r.proxies.rank = r
+	r.proxies = proxies.New(ctx, r.self, proxies.Config{Handlers: r.cfg.Handlers, Proxy: r.cfg.Proxy, Logger: r.log.Logger})
+	r.jobs = map[uint64]func(proxies.Result){}
 	if err := r.cfg.check(); err != nil {
 		r.failJoin(err)
 		return
@@ -125,11 +128,10 @@ func (r *rank) start(ctx actor.Context) {
 	var err *messages.Error
 	if r.cfg.Endpoint != nil {
 		r.endpoint = r.cfg.Endpoint.shared
-	} else if r.endpoint, err = r.cfg.newEndpoint(r.log); err != nil {
+	} else if r.endpoint, err = r.cfg.newEndpoint(r.log.Logger); err != nil {
 		r.failJoin(err)
 		return
 	}
-	r.proxies.main = r.proxies.spawn()
 	r.join(r.cfg.JoinTimeout)
 }
 
@@ -139,7 +141,7 @@ func (r *rank) failOnPanic() {
 	if reason == nil {
 		return
 	}
-	r.log.Error().Bytes("stack", debug.Stack()).Msgf("the rank actor panicked: %v", reason)
+	r.log.Post(r.log.Error().Bytes("stack", debug.Stack()), fmt.Sprintf("the rank actor panicked: %v", reason))
 	r.crash(fmt.Sprintf("its actor panicked: %v", reason))
 	panic(mailbox.Seen{Reason: reason})
 }
@@ -189,7 +191,5 @@ func (r *rank) me() messages.Member {
 }
 
 func (r *rank) tellParent(event any) {
-	if parent := r.ctx.Parent(); parent != nil {
-		r.ctx.Request(parent, event)
-	}
+	r.outbox.TellParent(event)
 }

@@ -68,7 +68,7 @@ func (r *rank) answer(q *request, reply messages.Reply) {
 		delete(r.pending, q.key())
 	}
 	if reply.ID = q.id; q.sender != nil {
-		r.ctx.Request(q.sender, reply)
+		r.outbox.Send(q.sender, reply)
 	}
 }
 

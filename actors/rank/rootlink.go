@@ -50,7 +50,7 @@ func (r *rank) onRootDown(down *mesh.Down) {
 	}
 	now := time.Now()
 	if r.root.up {
-		r.log.Debug().Err(down.Err).Msg("lost the root")
+		r.log.Post(r.log.Debug().Err(down.Err), "lost the root")
 	}
 	missingSince := cmp.Or(r.root.missingSince, now)
 	delay := min(max(now.Sub(missingSince)/10, firstRetry), lastRetry)
@@ -160,7 +160,7 @@ func (r *rank) onRefusal(refusal *wire.Refusal) {
 	e := r.epoch
 	switch refusal.GetKind() {
 	case wire.Refusal_REJECTED: // by a root that some other job has taken over
-		r.log.Warn().Err(err).Msg("the root does not take this rank back")
+		r.log.Post(r.log.Warn().Err(err), "the root does not take this rank back")
 		return
 	case wire.Refusal_ABORTED:
 		r.lastWord = err

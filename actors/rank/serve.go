@@ -4,7 +4,7 @@ import (
 	"container/list"
 	"errors"
 
-	"github.com/muster/muster/actors/internal/proxy"
+	"github.com/muster/muster/actors/rank/internal/proxies"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -62,7 +62,7 @@ func (e *epoch) admitCalls() {
 func (s *serving) arrived(p *parcel) {
 	e := s.epoch
 	s.request = nil
-	s.job = e.rank.proxies.run(s.group.proxy, proxy.Call{From: s.key.from, Method: s.method, Request: e.keep(p)}, func(r proxy.Result) {
+	s.job = e.rank.await(e.rank.proxies.Call(s.group.proxy, s.key.from, s.method, e.keep(p)), func(r proxies.Result) {
 		wanted := e.calls.served[s.key] == s
 		if wanted {
 			delete(e.calls.served, s.key)
@@ -117,7 +117,7 @@ func (s *serving) cancel() {
 	delete(e.calls.served, s.key)
 	switch {
 	case s.request == nil:
-		s.group.proxy.Post(proxy.Cancel{ID: s.job})
+		e.rank.proxies.Cancel(s.job)
 		return
 	case s.queued != nil:
 		e.calls.backlog.Remove(s.queued)

@@ -1,13 +1,10 @@
 package rank
 
 import (
-	"bytes"
-	"context"
-	"runtime/pprof"
 	"slices"
 	"time"
 
-	"github.com/muster/muster/actors/internal/proxy"
+	"github.com/muster/muster/actors/rank/internal/proxies"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
@@ -27,20 +24,12 @@ func (r *rank) onInquiry(inquiry *wire.Inquiry) {
 		r.toRoot(frame, nil)
 		return
 	}
-	r.proxies.run(r.proxies.main, proxy.Call{Handler: stacks}, func(result proxy.Result) {
+	r.await(r.proxies.Stacks(), func(result proxies.Result) {
 		if result.Err != nil {
 			findings.Error = fault.Text(result.Err.Error())
 		}
 		r.toRoot(frame, result.Reply)
 	})
-}
-
-// stacks returns what a panic would print, which the runtime cuts off at 64 MiB.
-func stacks(context.Context, int, []byte) ([]byte, error) {
-	const likeAPanic = 2
-	var text bytes.Buffer
-	err := pprof.Lookup("goroutine").WriteTo(&text, likeAPanic)
-	return text.Bytes(), err
 }
 
 func (r *rank) activity() *wire.Activity {

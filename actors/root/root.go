@@ -13,6 +13,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/roster"
@@ -23,7 +24,14 @@ import (
 // Props returns the props of a root actor.
 func Props(cfg Config) *actor.Props {
 	legacies := &sync.Map{}
-	return actor.PropsFromProducer(func() actor.Actor { return &root{cfg: cfg, legacies: legacies} }, mailbox.Option(nil))
+	return mailbox.Props(func() actor.Actor { return &root{cfg: cfg, legacies: legacies, log: logging.New(cfg.Logger)} }, bounce)
+}
+
+// bounce answers a request that the actor will never see.
+func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
+	if _, ok := message.(messages.Identify); ok {
+		system.Root.Send(sender, messages.Listening{Err: fault.In("root", 0, fault.New(messages.ErrClosed, nil, "the root actor has stopped or is restarting"))})
+	}
 }
 
 // legacy is what an instance of the actor leaves to the one after a restart.
@@ -37,8 +45,9 @@ type legacy struct {
 type root struct {
 	cfg      Config
 	legacies *sync.Map // by PID, since props may be spawned many times
-	ctx      actor.Context
 	self     mailbox.Address
+	outbox   *mailbox.Outbox
+	log      *logging.Log
 
 	listening *messages.Listening // nil until it is known
 	asking    []*actor.PID        // for the ID, meanwhile
@@ -70,7 +79,7 @@ func (r *root) Receive(ctx actor.Context) {
 		r.asking = append(r.asking, ctx.Sender())
 		r.identify()
 	case messages.EndJob:
-		r.cfg.Logger.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))).Msg("ending the job")
+		r.log.Post(r.log.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))), "ending the job")
 		r.roster.End(m.Cause)
 	case *mesh.Frame:
 		r.onFrame(m)
@@ -95,12 +104,14 @@ func (r *root) Receive(ctx actor.Context) {
 		r.release(func() {})
 	case *actor.Stopped:
 		r.legacies.Delete(ctx.Self().Id)
-		r.self.Retire()
+		r.log.Flush()
+	default:
+		r.outbox.Refuse("root", ctx.Sender(), m)
 	}
 }
 
 func (r *root) start(ctx actor.Context) {
-	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
+	r.self, r.outbox = mailbox.Of(ctx.ActorSystem(), ctx.Self()), mailbox.NewOutbox(ctx)
 	r.links, r.inquiries = map[uint64]*mesh.Link{}, map[uint64]*inquiry{}
 	value, restarted := r.legacies.Load(ctx.Self().Id)
 	if !restarted {
@@ -127,7 +138,7 @@ func (r *root) listen() {
 	} else {
 		r.listening = &messages.Listening{ID: r.endpoint.ID()}
 	}
-	r.tellParent(*r.listening)
+	r.outbox.TellParent(*r.listening)
 	r.identify()
 }
 
@@ -136,9 +147,7 @@ func (r *root) identify() {
 		return
 	}
 	for _, pid := range r.asking {
-		if pid != nil {
-			r.ctx.Send(pid, *r.listening)
-		}
+		r.outbox.Send(pid, *r.listening)
 	}
 	r.asking = nil
 }
@@ -221,30 +230,24 @@ func (r *root) flush() {
 	r.unflushed = nil
 }
 
-func (r *root) tellParent(event any) {
-	if parent := r.ctx.Parent(); parent != nil {
-		r.ctx.Request(parent, event)
-	}
-}
-
 // effects carries out the roster's decisions.
 type effects struct{ *root }
 
 func (e effects) Send(to roster.Addr, frame *wire.Frame, payload []byte) { e.send(to, frame, payload) }
 
 func (e effects) Formed(m messages.Formed) {
-	e.cfg.Logger.Info().Uint64("epoch", m.Epoch).Msg("all ranks have checked in")
-	e.tellParent(m)
+	e.log.Post(e.log.Info().Uint64("epoch", m.Epoch), "all ranks have checked in")
+	e.outbox.TellParent(m)
 }
 
 func (e effects) Aborted(m messages.Aborted) {
-	e.cfg.Logger.Info().Uint64("epoch", m.Epoch).Err(m.Err).Msg("the epoch is poisoned")
-	e.tellParent(m)
+	e.log.Post(e.log.Info().Uint64("epoch", m.Epoch).Err(m.Err), "the epoch is poisoned")
+	e.outbox.TellParent(m)
 }
 
-func (e effects) Closed(m messages.Closed) { e.tellParent(m) }
+func (e effects) Closed(m messages.Closed) { e.outbox.TellParent(m) }
 
 func (e effects) Unresponsive(m messages.Unresponsive) {
-	e.cfg.Logger.Warn().Str("member", fault.Who(m.Member)).Msg("a silent rank holds up the job")
-	e.tellParent(m)
+	e.log.Post(e.log.Warn().Str("member", fault.Who(m.Member)), "a silent rank holds up the job")
+	e.outbox.TellParent(m)
 }

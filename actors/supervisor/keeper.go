@@ -6,6 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,6 +22,9 @@ type Actor func(Seat) *actor.Props
 // Start implements Member.
 func (a Actor) Start(ctx actor.Context, seat Seat, exit func(error)) Handle {
 	k := &keeper{props: a(seat), audience: ctx.Parent(), exit: exit}
+	if _, ours := ctx.Actor().(*supervisor); ours {
+		k.outbox = mailbox.NewOutbox(ctx)
+	}
 	props := actor.PropsFromProducer(func() actor.Actor { return k })
 	return kept{ctx.ActorSystem(), ctx.SpawnPrefix(props, "member"), exit}
 }
@@ -43,6 +47,7 @@ func (k kept) Kill() {
 type keeper struct {
 	props    *actor.Props
 	audience *actor.PID
+	outbox   *mailbox.Outbox // the supervisor's, which keeps a member's messages in order with its own
 	exit     func(error)
 	member   *actor.PID
 	err      error
@@ -76,7 +81,9 @@ func (k *keeper) Receive(ctx actor.Context) {
 		k.exit(k.err)
 	case actor.AutoReceiveMessage:
 	default:
-		if k.audience != nil {
+		if k.outbox != nil {
+			k.outbox.Forward(k.audience, m, cmp.Or(ctx.Sender(), k.member))
+		} else if k.audience != nil {
 			ctx.RequestWithCustomSender(k.audience, m, cmp.Or(ctx.Sender(), k.member))
 		}
 	}

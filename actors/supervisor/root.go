@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -33,7 +34,7 @@ func (s *supervisor) spawnRoot(ctx actor.Context) {
 	if s.root.id != (messages.ID{}) && cfg.ID == (messages.ID{}) {
 		cfg.ID, cfg.Listen = s.root.id, ""
 	}
-	s.root.pid = ctx.SpawnPrefix(root.Props(cfg), "root")
+	s.root.pid = ctx.SpawnPrefix(mailbox.Direct(root.Props(cfg)), "root")
 	s.root.listening, s.root.ended = false, false
 }
 
@@ -73,6 +74,8 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		if m.pid.Equal(s.root.pid) {
 			s.rootGone(ctx)
 		}
+	default:
+		mailbox.NewOutbox(ctx).Refuse("supervisor", ctx.Sender(), m)
 	}
 }
 

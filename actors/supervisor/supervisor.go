@@ -22,25 +22,15 @@ import (
 
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/messages"
 )
 
 // Props returns the props of a supervisor. A bad Config is reported as its verdict.
 func Props(cfg Config) *actor.Props {
 	cfg.fillDefaults()
-	return actor.PropsFromProducer(
-		func() actor.Actor { return &supervisor{cfg: cfg, timers: map[*timer]struct{}{}} },
-		actor.WithReceiverMiddleware(poisonCancels),
-	)
-}
-
-func poisonCancels(next actor.ReceiverFunc) actor.ReceiverFunc {
-	return func(ctx actor.ReceiverContext, envelope *actor.MessageEnvelope) {
-		if _, poison := envelope.Message.(*actor.PoisonPill); poison {
-			envelope = actor.WrapEnvelope(messages.EndJob{})
-		}
-		next(ctx, envelope)
-	}
+	props := mailbox.Unfronted(func() actor.Actor { return &supervisor{cfg: cfg, timers: map[*timer]struct{}{}} })
+	return props.Configure(actor.WithSupervisor(restartRoot{}))
 }
 
 type phase int
@@ -90,6 +80,8 @@ func (s *supervisor) Receive(ctx actor.Context) {
 		}
 	case messages.EndJob:
 		s.cancel(ctx, cancellation(m.Cause))
+	case mailbox.Poisoned:
+		s.cancel(ctx, cancellation(nil))
 	case *actor.Stopping, *actor.Restarting:
 		s.abandon(ctx)
 	default:
@@ -97,9 +89,12 @@ func (s *supervisor) Receive(ctx actor.Context) {
 	}
 }
 
-// HandleFailure implements actor.SupervisorStrategy. A root at work is restarted,
-// and picks its group up again.
-func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+// restartRoot is the strategy unless the user gives another. A root at work is
+// restarted, and picks its group up again.
+type restartRoot struct{}
+
+func (restartRoot) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+	s := parent.(actor.Context).Actor().(*supervisor)
 	if child.Equal(s.root.pid) && s.root.listening && !s.ending() && s.phase != closing {
 		s.root.listening, s.root.ended = false, false
 		parent.RestartChildren(child)
@@ -121,11 +116,7 @@ func (s *supervisor) open(ctx actor.Context) {
 	s.spawnRoot(ctx)
 }
 
-func emit(ctx actor.Context, event any) {
-	if parent := ctx.Parent(); parent != nil {
-		ctx.Request(parent, event)
-	}
-}
+func emit(ctx actor.Context, event any) { mailbox.NewOutbox(ctx).TellParent(event) }
 
 // A timer belongs to the phase in which it was set.
 type timer struct {

@@ -1,10 +1,3 @@
-// Package mailbox is the protoactor mailbox of muster's actors. It differs from
-// the stock one in three ways:
-//
-//   - An idle actor runs on its sender's goroutine, which saves two goroutine
-//     switches a message, but only briefly, so that no sender is captured.
-//   - The actor sees a PoisonPill, as Poisoned, and stops when it is ready.
-//   - Mail for a stopped actor goes to a callback instead of vanishing.
 package mailbox
 
 import (
@@ -15,17 +8,6 @@ import (
 
 // borrowed is how many messages a sender runs before a goroutine takes over.
 const borrowed = 8
-
-// Poisoned arrives in place of a PoisonPill.
-type Poisoned struct{}
-
-// Bounce handles a message that its actor will never see. The sender may be nil.
-type Bounce func(system *actor.ActorSystem, sender *actor.PID, message any)
-
-// Option returns the props option that installs the mailbox. Bounce may be nil.
-func Option(bounce Bounce) actor.PropsOption {
-	return actor.WithMailbox(func() actor.Mailbox { return &mailbox{bounce: bounce} })
-}
 
 // Address posts to a local actor from any goroutine. Unlike mail sent to its
 // PID, late mail is never logged as a dead letter.
@@ -40,20 +22,30 @@ func Of(system *actor.ActorSystem, pid *actor.PID) Address {
 // Post sends a message with no sender.
 func (a Address) Post(message any) { a.process.SendUserMessage(nil, message) }
 
-// Retire tells the mailbox that its actor has stopped. Call it on actor.Stopped.
+// Request sends a message that is to be answered to sender.
+func (a Address) Request(message any, sender *actor.PID) {
+	a.process.SendUserMessage(nil, &actor.MessageEnvelope{Message: message, Sender: sender})
+}
+
+// Retire tells the mailbox that its actor has stopped, so that further mail is
+// bounced. Every core does so by itself.
 func (a Address) Retire() { a.process.SendSystemMessage(nil, retire{}) }
 
 type retire struct{}
 
+// mailbox is a core's. An idle core runs on its sender's goroutine, which saves two
+// goroutine switches a message, but only briefly, so that no sender is captured.
 type mailbox struct {
-	bounce  Bounce
 	context actor.Context
 	invoker actor.MessageInvoker
 
 	mu           sync.Mutex
-	system, user queue
+	system, user queue[any]
 	running      bool
 	started      bool
+	// ending is set while the actor stops or restarts. It may then wait for its
+	// log and its outbox, so it borrows nobody's goroutine.
+	ending bool
 	// Only the goroutine that runs the actor touches these.
 	suspended, retired bool
 }
@@ -81,6 +73,12 @@ func (m *mailbox) PostUserMessage(message any) {
 
 func (m *mailbox) PostSystemMessage(message any) {
 	m.mu.Lock()
+	switch message.(type) {
+	case *actor.Stop, *actor.Restart:
+		m.ending = true
+	case retire, *actor.ResumeMailbox:
+		m.ending = false
+	}
 	m.system.push(message)
 	m.run(borrowed)
 }
@@ -112,7 +110,7 @@ func (m *mailbox) drain(limit int) {
 			m.running = false
 			break
 		}
-		if limit == 0 {
+		if limit == 0 || limit > 0 && m.ending {
 			go func() {
 				m.mu.Lock()
 				m.drain(-1)
@@ -129,18 +127,13 @@ func (m *mailbox) drain(limit int) {
 
 func (m *mailbox) invoke(message any, system bool) {
 	defer func() {
-		switch reason := recover().(type) {
-		case nil:
-		case Seen:
-			m.invoker.EscalateFailure(reason.Reason, message)
-		default: // as from middleware, before the actor saw the message
-			m.undeliverable(message)
-			m.invoker.EscalateFailure(reason, message)
+		if reason := recover(); reason != nil {
+			m.escalate(reason, message)
 		}
 	}()
 	if !system {
 		if m.retired {
-			m.undeliverable(message)
+			NewOutbox(m.context).bounce(message)
 		} else {
 			m.invoker.InvokeUserMessage(message)
 		}
@@ -162,34 +155,17 @@ func (m *mailbox) invoke(message any, system bool) {
 	}
 }
 
+func (m *mailbox) escalate(reason, message any) {
+	if seen, ok := reason.(Seen); ok {
+		reason = seen.Reason
+	} else {
+		NewOutbox(m.context).bounce(message)
+	}
+	if _, public := exported(actor.UnwrapEnvelopeMessage(message)); !public {
+		message = nil // it may be a pooled frame, which no supervisor may read
+	}
+	m.invoker.EscalateFailure(reason, message)
+}
+
 // Seen is the panic of an actor that has dealt with the message in hand.
 type Seen struct{ Reason any }
-
-func (m *mailbox) undeliverable(message any) {
-	if m.bounce != nil {
-		_, message, sender := actor.UnwrapEnvelope(message)
-		m.bounce(m.context.ActorSystem(), sender, message)
-	}
-}
-
-// queue reuses its memory while it keeps emptying, and frees it after a burst.
-type queue struct {
-	items []any
-	head  int
-}
-
-func (q *queue) len() int         { return len(q.items) - q.head }
-func (q *queue) push(message any) { q.items = append(q.items, message) }
-
-func (q *queue) pop() any {
-	message := q.items[q.head]
-	q.items[q.head] = nil
-	q.head++
-	switch {
-	case q.len() == 0 && cap(q.items) <= 64:
-		q.items, q.head = q.items[:0], 0
-	case q.head > 32 && q.head >= q.len():
-		q.items, q.head = append([]any(nil), q.items[q.head:]...), 0
-	}
-	return message
-}

@@ -15,23 +15,23 @@ var system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSyste
 	return slog.New(slog.DiscardHandler)
 }))
 
+// Only mail with a sender is bounced.
+var requester = system.Root.Spawn(actor.PropsFromFunc(func(actor.Context) {}))
+
 type letter struct{ sender, number int }
 
 // spawn returns an actor that passes on its letters, and stops at a poison.
 func spawn(receive func(actor.Context, letter), bounce mailbox.Bounce) mailbox.Address {
-	var self mailbox.Address
-	pid := system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
-		switch m := ctx.Message().(type) {
-		case *actor.Started:
-			self = mailbox.Of(system, ctx.Self())
-		case letter:
-			receive(ctx, m)
-		case mailbox.Poisoned:
-			ctx.Stop(ctx.Self())
-		case *actor.Stopped:
-			self.Retire()
-		}
-	}, mailbox.Option(bounce)))
+	pid := system.Root.Spawn(mailbox.Direct(mailbox.Props(func() actor.Actor {
+		return actor.ReceiveFunc(func(ctx actor.Context) {
+			switch m := ctx.Message().(type) {
+			case letter:
+				receive(ctx, m)
+			case mailbox.Poisoned:
+				ctx.Stop(ctx.Self())
+			}
+		})
+	}, bounce)))
 	return mailbox.Of(system, pid)
 }
 
@@ -61,7 +61,7 @@ func TestEveryLetterIsSeenOrBouncedOnceAndInOrder(t *testing.T) {
 				if sender == 0 && number == each/2 {
 					address.Post(&actor.PoisonPill{})
 				}
-				address.Post(letter{sender, number})
+				address.Request(letter{sender, number}, requester)
 			}
 		}()
 	}
@@ -98,15 +98,12 @@ func TestPanicBouncesItsLetterUnlessHandled(t *testing.T) {
 		close(survived)
 	}, func(_ *actor.ActorSystem, _ *actor.PID, message any) { bounced <- message.(letter) })
 	for number := range 3 {
-		address.Post(letter{number: number})
+		address.Request(letter{number: number}, requester)
 	}
 	<-survived
-	close(bounced)
-	var got []letter
-	for l := range bounced {
-		got = append(got, l)
-	}
-	if !slices.Equal(got, []letter{{}}) {
-		t.Fatalf("bounced %v, want only the first letter", got)
+	address.Post(&actor.PoisonPill{})
+	address.Request(letter{number: 3}, requester)
+	if got := []letter{<-bounced, <-bounced}; !slices.Equal(got, []letter{{}, {number: 3}}) {
+		t.Fatalf("bounced %v, want only the first letter and the late one", got)
 	}
 }

@@ -28,14 +28,14 @@ var layers = []struct {
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
 	{[]string{"actors/rank/internal", "actors/supervisor/internal"}, true},
-	{[]string{"actors/internal/proxy"}, false},
+	{[]string{"actors/proxy"}, false},
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
 	{[]string{"messages", "netio", "internal/wire"}, false},
 }
 
 // public are the packages that users link.
-var public = []string{".", "actors/supervisor", "actors/root", "actors/rank", "netio", "messages"}
+var public = []string{".", "actors/supervisor", "actors/root", "actors/rank", "actors/proxy", "netio", "messages"}
 
 // heavy must not reach a user's binary through them.
 var heavy = []string{

@@ -48,3 +48,4 @@ func (p parent) SendSystemMessage(_ *actor.PID, message any) {
 }
 
 func (parent) Stop(*actor.PID) {}
+func (parent) NeverBlocks()    {}
