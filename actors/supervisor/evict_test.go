@@ -59,6 +59,9 @@ func (u unreachable) Start(ctx actor.Context, seat supervisor.Seat, exit func(er
 }
 
 func TestAProcessThatWakesInTheNextEpochIsEvicted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	recovered, evicted := make(chan uint64, 8), make(chan struct{})
 	g := spawn(t, supervisor.Config{Size: 2, Policy: supervisor.RestartFailed, Member: unreachable{func(ctx context.Context, seat supervisor.Seat) error {
 		cfg := config(seat)

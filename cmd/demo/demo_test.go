@@ -46,6 +46,9 @@ func wantInOrder(t *testing.T, out string, patterns ...string) {
 }
 
 func TestRecoversAtEverySize(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	// Under the race detector, 64 processes would take most of the suite's time.
 	plain := filepath.Join(t.TempDir(), "demo.exe")
 	if out, err := exec.Command("go", "build", "-o", plain).CombinedOutput(); err != nil {

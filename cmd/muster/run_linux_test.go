@@ -30,7 +30,7 @@ func TestRunRanksAreNotStoppedByTheTerminal(t *testing.T) {
 	keyboard, tty := terminal(t)
 	cmd := launcherCommand(t.TempDir(), nil, "-n 1", shell(`
 		cat /dev/tty; stty -echo -F /dev/tty
-		trap 'echo saved; exit' TERM; echo up; sleep 60 & wait`)...)
+		trap 'echo saved; exit' TERM; (echo up; exec sleep 60) & wait`)...)
 	cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	l := follow(t, cmd)
 	l.expect(`^\[0\] up$`)

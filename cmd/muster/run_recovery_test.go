@@ -114,6 +114,9 @@ func TestRunRecoversFromADeathAsTheJobFinishes(t *testing.T) {
 }
 
 func TestRunReplacesAFrozenRank(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	l := follow(t, launcherCommand(t.TempDir(), []string{"MUSTER_FAILURE_TIMEOUT=2s"}, "-n 3 --restart failed", rank("steady")...))
 	pids := l.up(1, 0, 3)
@@ -128,6 +131,9 @@ func TestRunReplacesAFrozenRank(t *testing.T) {
 }
 
 func TestRunReplacesARankThatFreezesWhileItWaitsToJoin(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	dir := t.TempDir()
 	hold := filepath.Join(dir, "hold")
@@ -156,6 +162,9 @@ func TestRunReplacesARankThatFreezesWhileItWaitsToJoin(t *testing.T) {
 }
 
 func TestRunBlamesAFrozenRankAndNotThoseThatNoticed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	l := follow(t, launcherCommand(t.TempDir(), []string{"MUSTER_FAILURE_TIMEOUT=2s"}, "-n 3 --restart never --grace 1h", rank("late", "freeze")...))
 	l.exits(137)

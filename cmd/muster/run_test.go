@@ -227,6 +227,9 @@ func TestRunIsFoundByStatus(t *testing.T) {
 }
 
 func TestRunFiftyLaunchersAtOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	dir := t.TempDir()
 	var launchers []*launched
 	for range 50 {

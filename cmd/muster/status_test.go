@@ -128,6 +128,9 @@ func TestStatusFindsADeadlock(t *testing.T) {
 }
 
 func TestStatusWorksWhileARankIsFrozen(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	j := newWatchedJob(t, 2)
 	frozen := command(t, append(j.env, "MUSTER_RANK=1", "MUSTER_SIZE=2"), "bench", "--ops", "none")
 	startInBackground(t, frozen)

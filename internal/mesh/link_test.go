@@ -164,6 +164,9 @@ func TestDetachedPortIsReportedAndTheLinkLivesOn(t *testing.T) {
 }
 
 func TestOnlySilenceEndsAnIdleLink(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	const timeout = time.Second
 	_, b, l, cable := stalled(t, timeout)
 	cable.Mend()

@@ -79,6 +79,9 @@ func TestCallsAfterCloseFail(t *testing.T) {
 }
 
 func TestOnlyCallsThatNeedAClosedRankFail(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	withAndWithoutRoot(t, func(t *testing.T, formed func(*job)) {
 		overEachLink(t, 12, func(t *testing.T, j *job) {
 			const closed = 5

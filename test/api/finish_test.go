@@ -13,6 +13,9 @@ import (
 // News that the job is over races with the last frames of every rank's finish.
 // Whichever comes first, and along whichever tree, no rank may fail.
 func TestHealthyRunsEndWithoutError(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	const size, jobs = 8, 200
 	for n := range jobs {
 		root, err := muster.NewRoot(muster.RootConfig{Listen: "127.0.0.1:0"})

@@ -115,6 +115,9 @@ func transfer(j *job, groups []*muster.Group) (send, recv *task) {
 }
 
 func TestCollectivesAndPoisonOvertakeAHugeTransfer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for aborter := range 2 {
 		j := newJob(t, 2).cabled()
 		groups := j.form()

@@ -53,6 +53,9 @@ func TestJoinContextBoundsOnlyTheJoining(t *testing.T) {
 }
 
 func TestRootStartsLate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	var log logbook
 	j := rootless(t, 3, log.record)
@@ -95,6 +98,9 @@ func TestNoRootGivesTheLastDialError(t *testing.T) {
 }
 
 func TestMissingRanksAreListedAsRanges(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	const ranges = "7, 40-42, 79"
 	missing := []int{7, 40, 41, 42, 79}

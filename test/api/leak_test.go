@@ -75,6 +75,9 @@ func TestNothingIsLeftAfterClose(t *testing.T) {
 }
 
 func TestManySendsAndSplitsStayFlat(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	j := newJob(t, 4, tcpOnly)
 	groups := j.form()
 	each(t, groups, func(g *muster.Group) error { return churn(j.ctx, g, 20) })
@@ -126,6 +129,9 @@ func init() {
 }
 
 func TestWorksWith128Descriptors(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	ranks := rootless(t, 4, hosted, tcpOnly).spawnAll("churn with few descriptors")
 	tell("128", ranks...)
 	for _, p := range ranks {

@@ -61,6 +61,9 @@ func TestKilledRankIsNamedAtOnce(t *testing.T) {
 }
 
 func TestCutOffRankIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	withAndWithoutRoot(t, func(t *testing.T, formed func(*job)) {
 		j := newJob(t, lossSize, impatient).cabled()
@@ -103,6 +106,9 @@ func TestBrokenLinkNamesBothEnds(t *testing.T) {
 }
 
 func TestIdleAndBusyRanksAreNotAccused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	const timeout = 2 * brief
 	j := newJob(t, 12, func(c *muster.Config) { c.FailureTimeout = timeout })
 	groups := j.form()

@@ -115,6 +115,9 @@ func TestEndedContextPoisonsTheCollective(t *testing.T) {
 }
 
 func TestTimeoutNamesTheRanksThatNeverEntered(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	const wait = 3 * time.Second
 	absent := []int{5, 10}

@@ -13,6 +13,9 @@ import (
 )
 
 func TestFrozenRankIsNamedAndAccusesNobody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	withAndWithoutRoot(t, func(t *testing.T, formed func(*job)) {
 		j := newJob(t, lossSize, impatient)
@@ -25,6 +28,9 @@ func TestFrozenRankIsNamedAndAccusesNobody(t *testing.T) {
 }
 
 func TestJobPausedAsAWholeCarriesOn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := rootless(t, 3, hosted, impatient)
 	ranks := j.spawnAll("obey")
@@ -87,6 +93,9 @@ func TestPausedProcessKeepsAPlaceThatNobodyTook(t *testing.T) {
 }
 
 func TestRankThatFreezesWhileJoiningFailsNobody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, 3)
 	frozen := j.spawn("obey", 1)

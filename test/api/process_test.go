@@ -31,6 +31,9 @@ func TestProcessesLearnOfAKill(t *testing.T) {
 }
 
 func TestProcessesCloseStraightAfterTheLastCollective(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	run := func(j *job, program string) {
 		ranks := j.spawnAll(program)
 		for range closingRounds {

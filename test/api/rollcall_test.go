@@ -47,6 +47,9 @@ func TestRollCallPassesRoundAFrozenRank(t *testing.T) {
 
 // A collective may reach the head of the queue long after it was called.
 func TestQueuedCollectiveGetsItsRollCall(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, 2)
 	groups := j.form()

@@ -131,6 +131,9 @@ func TestRunReportsUnreceivedMessages(t *testing.T) {
 }
 
 func TestRunGivesUpWhenLiveRanksKeepLosingEachOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, 2).cabled()
 	var epochs atomic.Int32

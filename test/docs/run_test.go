@@ -48,6 +48,9 @@ var standIns = []struct{ pattern, with string }{
 var settings = regexp.MustCompile(`^(MUSTER_|NCCL_|OMPI_|PMI_|SLURM_|MASTER_|RANK=|WORLD_SIZE=|JOB_COMPLETION_INDEX=)`)
 
 func TestProgramsAndCommandsRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	sources(t)
 	bin := t.TempDir()
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))

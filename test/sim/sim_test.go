@@ -24,6 +24,7 @@ var (
 
 const (
 	maxFailures = 10
+	shortSeeds  = 60 // under -short
 	// A run takes well under a second. One that takes minutes spins, or waits
 	// for a mutex, and either keeps the fake clock from advancing.
 	realTimeLimit = 3 * time.Minute
@@ -37,6 +38,9 @@ func TestSimulation(t *testing.T) {
 	last, errLast := strconv.ParseUint(cmp.Or(to, from), 10, 32)
 	if errFirst != nil || errLast != nil || last < first {
 		t.Fatalf("-seeds %q: want a number, or a range such as 1-500", *seedsFlag)
+	}
+	if testing.Short() {
+		last = min(last, first+shortSeeds-1)
 	}
 	var (
 		workers         sync.WaitGroup
@@ -59,7 +63,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("seeds %s:\n%v", *seedsFlag, &total)
+	t.Logf("seeds %d-%d:\n%v", first, last, &total)
 }
 
 func simulate(t *testing.T, seed uint64, systems *systemPool, total *tally) {
