@@ -3,7 +3,6 @@ package muster
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -117,9 +116,9 @@ func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) 
 	}()
 	defer func() {
 		if r := recover(); r != nil {
-			log.Error().Bytes("stack", debug.Stack()).Msg("work panicked")
-			cause, _ := r.(error)
-			err = fault.In("run", 0, fault.New(cause, []int{g.Rank()}, "work panicked: %v", r))
+			panicked := fault.Recovered(r)
+			log.Error().Bytes("stack", panicked.Stack).Msg("work panicked")
+			err = fault.In("run", 0, fault.New(panicked, []int{g.Rank()}, "work %v", panicked))
 		}
 	}()
 	return work(ctx, g)

@@ -28,5 +28,6 @@ type Formed struct{ Epoch uint64 }
 
 // Unresponsive tells a root actor's parent of a member that holds up the job
 // and will not leave by itself: the root has not heard from it for its
-// FailureTimeout, and the group has lost it or waits for it to form.
+// FailureTimeout, and the group has lost it, waits for it to form, or has no other
+// rank left that could notice.
 type Unresponsive struct{ Member Member }

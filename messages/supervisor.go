@@ -59,7 +59,8 @@ type Verdict struct {
 	// Restarts counts the incidents that were answered with a restart.
 	Restarts int
 	// Culprit is the first failure of the last incident, which need not be the
-	// first exit. It is nil unless a member's failure ended the gang.
+	// first exit. It is nil unless a member's failure ended the gang. Its Err is
+	// never nil, even if the member that broke the group ended without an error.
 	Culprit *MemberExited
 	// Reason says why the culprit was not restarted, in words for a person.
 	Reason string

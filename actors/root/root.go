@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/roster"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -49,12 +50,13 @@ type root struct {
 	outbox   *mailbox.Outbox
 	log      *logging.Log
 
-	listening *messages.Listening // nil until it is known
-	asking    []*actor.PID        // for the ID, meanwhile
-	endpoint  *mesh.Endpoint
-	port      *mesh.Port
-	released  chan struct{}
-	stopping  bool
+	listening  *messages.Listening // nil until it is known
+	asking     []*actor.PID        // for the ID, meanwhile
+	endpoint   *mesh.Endpoint
+	port       *mesh.Port
+	released   chan struct{}
+	stopping   bool
+	supervised bool
 
 	roster    *roster.Roster
 	links     map[uint64]*mesh.Link
@@ -81,6 +83,10 @@ func (r *root) Receive(ctx actor.Context) {
 	case messages.EndJob:
 		r.log.Post(r.log.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))), "ending the job")
 		r.roster.End(m.Cause)
+	case rootctl.Supervised:
+		r.supervised = true
+	case rootctl.WhoWaits:
+		r.outbox.TellParent(rootctl.Waiting{Epoch: r.roster.Epoch(), Ranks: r.roster.Waiting()})
 	case *mesh.Frame:
 		r.onFrame(m)
 		m.Release()
@@ -246,6 +252,12 @@ func (e effects) Aborted(m messages.Aborted) {
 }
 
 func (e effects) Closed(m messages.Closed) { e.outbox.TellParent(m) }
+
+func (e effects) Needed(m rootctl.Needed) {
+	if e.supervised {
+		e.outbox.TellParent(m)
+	}
+}
 
 func (e effects) Unresponsive(m messages.Unresponsive) {
 	e.log.Post(e.log.Warn().Str("member", fault.Who(m.Member)), "a silent rank holds up the job")

@@ -56,7 +56,9 @@ type Config struct {
 	// six times.
 	Backoff time.Duration
 	// Grace is the time between a member's Stop and its Kill. A member that the
-	// group holds responsible first gets half as long to exit by itself.
+	// group holds responsible first gets half as long to exit by itself. Under
+	// RestartFailed it is also the time to exit or rejoin once others have exited
+	// over an abort.
 	Grace time.Duration
 	// Drain keeps the group of a cancelled gang usable while the members stop, so
 	// that they can save their work together. By default it is aborted at once.

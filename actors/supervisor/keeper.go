@@ -6,6 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/messages"
 )
@@ -91,7 +92,7 @@ func (k *keeper) Receive(ctx actor.Context) {
 
 // HandleFailure implements actor.SupervisorStrategy. Restarts are the gang's.
 func (k *keeper) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
-	k.err = cmp.Or(k.err, panicked(reason))
+	k.err = cmp.Or(k.err, error(&fault.Panic{Value: reason})) // protoactor keeps no stack
 	parent.StopChildren(child)
 }
 

@@ -4,12 +4,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/actors/supervisor/internal/restart"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -47,7 +49,7 @@ func (s *supervisor) start(ctx actor.Context, rank int) {
 	exit := func(err error) { once.Do(func() { tell(system, self, exited{l, err}) }) }
 	defer func() {
 		if r := recover(); r != nil {
-			exit(fmt.Errorf("%w: %w", messages.ErrCannotStart, panicked(r)))
+			exit(fmt.Errorf("%w: %w", messages.ErrCannotStart, withStack(fault.Recovered(r))))
 		}
 	}()
 	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
@@ -69,15 +71,18 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 	s.lives[l.rank] = nil
 	s.alive--
 	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}
+	if s.phase == running && l.stopped && exit.Err == nil { // a straggler, which needs replacing all the same
+		exit.Err = restart.ErrUnfinished
+	}
 	emit(ctx, exit)
 
 	switch {
-	case s.phase == stopping && m.err != nil:
-		s.incident.Failed(exit)
 	case s.phase == stopping:
-	case m.err != nil:
+		s.incident.Exited(exit)
+	case exit.Err != nil:
 		s.failed(ctx, exit)
 	default:
+		s.incident.Exited(exit)
 		if s.done = append(s.done, l.rank); len(s.done) == s.cfg.Size {
 			s.close(ctx)
 		} else if len(s.done) == 1 {
@@ -94,10 +99,10 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	now := time.Now()
 	follows := s.budget.Follows(exit.Attempt, now)
 	stranded := s.cfg.Policy == RestartFailed && s.root.ended && s.root.epoch > 0
-	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed {
+	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed && !slices.ContainsFunc(s.lives, s.straggles) {
 		s.incident = restart.Incident{} // what is known belongs to the incident before
 	}
-	s.incident.Failed(exit)
+	s.incident.Exited(exit)
 
 	switch {
 	case errors.Is(exit.Err, messages.ErrCannotStart):
@@ -120,9 +125,11 @@ func (s *supervisor) replace(ctx actor.Context, exit messages.MemberExited, foll
 	if !follows {
 		delay = s.budget.Delay(exit.Rank, time.Now())
 	}
+	exit.Note = s.incident.Note(exit)
 	emit(ctx, messages.Restarted{Ranks: []int{exit.Rank}, Attempt: s.budget.Attempt(), Delay: delay, Cause: exit})
 	s.root.whole = false
 	s.watchStranded(ctx)
+	s.watchStragglers(ctx)
 	if delay == 0 {
 		s.start(ctx, exit.Rank)
 	} else {

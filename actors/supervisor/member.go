@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os/exec"
 	"strconv"
+	"strings"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/messages"
 )
@@ -54,8 +56,9 @@ func (s Seat) Environ() []string {
 
 var errAbandoned = errors.New("did not stop when asked, and was abandoned")
 
-// Func is a Member that runs on a goroutine. An error or a panic is a failure.
-// Stop ends the context. A goroutine cannot be killed, so Kill abandons it.
+// Func is a Member that runs on a goroutine. An error or a panic is a failure,
+// and the text of a panic's ends with its stack. Stop ends the context. A goroutine
+// cannot be killed, so Kill abandons it.
 type Func func(ctx context.Context, seat Seat) error
 
 // Start implements Member.
@@ -65,10 +68,10 @@ func (f Func) Start(_ actor.Context, seat Seat, exit func(error)) Handle {
 		err := errors.New("called runtime.Goexit")
 		defer func() {
 			if r := recover(); r != nil {
-				err = panicked(r)
+				err = fault.Recovered(r)
 			}
 			cancel()
-			exit(err)
+			exit(withStack(err))
 		}()
 		err = f(ctx, seat)
 	}()
@@ -87,11 +90,24 @@ func (g goroutine) Kill() {
 	g.cancel()
 }
 
-func panicked(reason any) error {
-	if err, ok := reason.(error); ok {
-		return fmt.Errorf("panicked: %w", err)
+const beforeStack = "\n\n"
+
+// withStack adds the stack to the text of an error that comes of a panic, be that
+// the member's own or one that muster.Run has recovered.
+func withStack(err error) error {
+	if p, ok := errors.AsType[*fault.Panic](err); ok {
+		return fmt.Errorf("%w%s%s", err, beforeStack, p.Stack)
 	}
-	return fmt.Errorf("panicked: %v", reason)
+	return err
+}
+
+// summary returns the text of a member's error on one line, without its stack.
+func summary(err error) string {
+	text := fault.Reason(err)
+	if p, ok := errors.AsType[*fault.Panic](err); ok && p.Stack != nil {
+		text = strings.Replace(text, beforeStack+string(p.Stack), "", 1)
+	}
+	return fault.Text(text)
 }
 
 // Process is a Member that runs as an OS process. Its failure is a

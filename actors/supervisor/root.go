@@ -12,11 +12,16 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
 
-// rootLag is how long the root's news may trail a member's exit.
-const rootLag = 500 * time.Millisecond
+const (
+	// rootLag is how long the root's news may trail a member's exit.
+	rootLag = 500 * time.Millisecond
+	// maxRootRestarts is how often in a minute a root that fails is started again.
+	maxRootRestarts = 10
+)
 
 // rootState is what the supervisor knows of its root and of the group.
 type rootState struct {
@@ -26,6 +31,9 @@ type rootState struct {
 	ended     bool   // it has been sent EndJob
 	epoch     uint64 // the last that formed
 	whole     bool   // nobody has been lost from that epoch
+
+	restarts *restart.Budget
+	failure  error // its last panic, if any
 }
 
 func (s *supervisor) spawnRoot(ctx actor.Context) {
@@ -57,6 +65,12 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		}
 		s.explained(ctx)
 		s.watchStranded(ctx)
+		s.watchStragglers(ctx)
+	case rootctl.Needed:
+		s.incident.Needed(m)
+		s.watchStragglers(ctx)
+	case rootctl.Waiting:
+		s.stopStragglers(ctx, m)
 	case messages.Closed:
 		s.incident.Closed(m.Rank)
 		s.explained(ctx)
@@ -94,6 +108,7 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 		emit(ctx, m)
 	}
 	s.root.id, s.root.listening = m.ID, true
+	tell(ctx.ActorSystem(), s.root.pid, rootctl.Supervised{})
 	switch s.phase {
 	case opening:
 		s.startOnceRootIsFit(ctx)
@@ -117,16 +132,20 @@ func (s *supervisor) startOnceRootIsFit(ctx actor.Context) {
 
 func (s *supervisor) rootGone(ctx actor.Context) {
 	s.root.pid = nil
+	failure := cmp.Or(s.root.failure, errors.New("was stopped"))
+	replaced := s.phase == opening && s.root.ended // see startOnceRootIsFit
 	switch {
 	case s.phase == closing && len(ctx.Children()) == 0:
 		s.leave(ctx)
 	case s.phase == closing: // actor members are about to be gone, unless they were abandoned
 		s.after(ctx, rootLag, s.leave)
 	case s.ending():
-	case s.root.listening:
+	case !s.root.listening:
+		s.cancel(ctx, fault.New(messages.ErrNoRoot, nil, "before it listened, the root %s", summary(failure)))
+	case replaced || s.root.restarts.Charge(time.Now()):
 		s.spawnRoot(ctx)
 	default:
-		s.cancel(ctx, fault.New(messages.ErrNoRoot, nil, "the root stopped before it listened"))
+		s.cancel(ctx, fault.New(messages.ErrNoRoot, nil, "after %d restarts within a minute, the root %s", maxRootRestarts, summary(failure)))
 	}
 }
 

@@ -2,7 +2,9 @@ package supervisor_test
 
 import (
 	"context"
+	"errors"
 	"io"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -45,5 +47,22 @@ func TestAGangOutlivesAPanicOfItsRoot(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestGangEndsIfItsRootKeepsPanicking(t *testing.T) {
+	logger := zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if message == "all ranks have checked in" {
+			panic("bug")
+		}
+	}))
+	v := supervisor.Run(t.Context(), system, supervisor.Config{
+		Size: 1, Root: root.Config{Listen: "127.0.0.1:0", Logger: logger},
+		Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+			return muster.Run(ctx, config(seat), func(context.Context, *muster.Group) error { return nil })
+		}),
+	}, nil)
+	if !errors.Is(v.Err, muster.ErrNoRoot) || !strings.Contains(v.Err.Error(), "the root panicked: bug") {
+		t.Errorf("verdict %+v", v)
 	}
 }

@@ -33,6 +33,7 @@ func (s *supervisor) explained(ctx actor.Context) {
 	if s.gaveUp != "" {
 		s.endJob(ctx, s.verdict().Err)
 	}
+	s.incident.Stopping()
 	s.stopMembers(ctx, s.incident.Suspects)
 	s.after(ctx, s.cfg.Grace/2, func(ctx actor.Context) { s.stopMembers(ctx, nobody) })
 }
@@ -42,11 +43,14 @@ func nobody(int) bool { return false }
 func (s *supervisor) stopMembers(ctx actor.Context, spared func(rank int) bool) {
 	var asked []*life
 	for _, l := range s.lives {
-		if l != nil && !l.stopped && !spared(l.rank) {
+		if l == nil || spared(l.rank) {
+			continue
+		}
+		if !l.stopped {
 			l.stopped = true
 			l.Stop()
-			asked = append(asked, l)
 		}
+		asked = append(asked, l) // even a straggler that was asked before: its timer ended with that phase
 	}
 	s.after(ctx, s.cfg.Grace, func(ctx actor.Context) {
 		if s.cancelled != nil {
@@ -153,7 +157,7 @@ func (s *supervisor) verdict() messages.Verdict {
 		culprit, consequences := s.incident.Judge()
 		v.Culprit, v.Consequences, v.Reason = &culprit, consequences, s.gaveUp
 		v.Err = fault.In("supervise", 0, fault.New(culprit.Err, []int{culprit.Rank},
-			"rank %d failed: %s; giving up: %s", culprit.Rank, fault.Text(culprit.Err.Error()), s.gaveUp))
+			"rank %d failed: %s; giving up: %s", culprit.Rank, summary(culprit.Err), s.gaveUp))
 	}
 	return v
 }

@@ -59,6 +59,8 @@ type supervisor struct {
 	// unexplained is set while the stopping of members waits for the group to say
 	// who left it first.
 	unexplained bool
+	// abandoned is the last epoch that was watched for stragglers.
+	abandoned uint64
 	// gaveUp and cancelled say why the gang ends. At most one is set.
 	gaveUp    string
 	cancelled *messages.Error
@@ -93,9 +95,13 @@ func (s *supervisor) Receive(ctx actor.Context) {
 // restarted, and picks its group up again.
 type restartRoot struct{}
 
-func (restartRoot) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+func (restartRoot) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
 	s := parent.(actor.Context).Actor().(*supervisor)
-	if child.Equal(s.root.pid) && s.root.listening && !s.ending() && s.phase != closing {
+	isRoot := child.Equal(s.root.pid)
+	if isRoot {
+		s.root.failure = &fault.Panic{Value: reason}
+	}
+	if isRoot && s.root.listening && !s.ending() && s.phase != closing && s.root.restarts.Charge(time.Now()) {
 		s.root.listening, s.root.ended = false, false
 		parent.RestartChildren(child)
 	} else {
@@ -112,6 +118,7 @@ func (s *supervisor) open(ctx actor.Context) {
 	}
 	limits := restart.Limits{Restarts: s.cfg.MaxRestarts, Window: s.cfg.RestartWindow, Backoff: s.cfg.Backoff}
 	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
+	s.root.restarts = restart.New(restart.Limits{Restarts: maxRootRestarts, Window: time.Minute}, 0, time.Now())
 	s.lives = make([]*life, s.cfg.Size)
 	s.spawnRoot(ctx)
 }

@@ -35,7 +35,7 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 		if !s.connected || !affected(s.holder) {
 			continue
 		}
-		if s.live() && silence != "" {
+		if (s.live() || s.active()) && silence != "" {
 			s.silence = silence
 			r.silent = append(r.silent, rank)
 		}
@@ -57,11 +57,16 @@ func (r *Roster) admitRivals(s *seat, now time.Time) {
 	}
 }
 
-// reportSilent names the silent ranks once the job can no longer do without them.
+// reportSilent names the silent ranks once the job can no longer do without them, or
+// no rank is left to judge them. Until then, the root's own link may be all that failed.
 func (r *Roster) reportSilent() {
+	if len(r.silent) == 0 {
+		return
+	}
+	unwatched := !slices.ContainsFunc(r.seats, func(s seat) bool { return s.active() })
 	r.silent = slices.DeleteFunc(r.silent, func(rank int) bool {
 		s := &r.seats[rank]
-		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0
+		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0 || unwatched
 		if s.silence != "" && needed {
 			r.effects.Unresponsive(messages.Unresponsive{Member: s.holder.member()})
 		}
@@ -85,6 +90,7 @@ func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 		r.answerProbers(s, r.finding(s))
 	}
 	r.admitRivals(s, now)
+	r.reportSilent()
 }
 
 // probe answers at once if it can, and otherwise pings the rank in question.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/table"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -35,6 +36,7 @@ type Effects interface {
 	Aborted(messages.Aborted)
 	Unresponsive(messages.Unresponsive)
 	Closed(messages.Closed)
+	Needed(rootctl.Needed)
 }
 
 type seatState int
@@ -76,6 +78,11 @@ type seat struct {
 }
 
 func (s *seat) live() bool { return s.connected && (s.state == waiting || s.state == running) }
+
+// active reports whether the holder has a group open, and is in touch.
+func (s *seat) active() bool {
+	return s.connected && !s.left && (s.state == running || s.state == closed)
+}
 
 // Roster is the state of one job.
 type Roster struct {
@@ -125,6 +132,10 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 	case *wire.Frame_Poison:
 		if inEpoch {
 			r.poisonEpoch(rank, body.Poison)
+		}
+	case *wire.Frame_Quit:
+		if closed := int(body.Quit.GetClosed()); inEpoch && closed < len(r.seats) {
+			r.effects.Needed(rootctl.Needed{Rank: closed, By: rank, Collective: body.Quit.GetNumber() != 0})
 		}
 	case *wire.Frame_WantTable:
 		if inEpoch && holds && r.table != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -18,6 +19,13 @@ type Holder struct {
 func (r *Roster) Active() (active []Holder) {
 	r.each(func(s *seat) { active = append(active, Holder{s.holder.rank, s.holder.addr}) }, running, closed)
 	return active
+}
+
+// Waiting returns the ranks that wait for the next epoch.
+func (r *Roster) Waiting() ranges.Set {
+	var ranks []int
+	r.each(func(s *seat) { ranks = append(ranks, s.holder.rank) }, waiting)
+	return ranges.Of(ranks...)
 }
 
 // Reach returns the port of a rank, if it is connected.

@@ -971,7 +971,8 @@ func (x *RollCall) GetMembers() []uint32 {
 }
 
 // Quit says that collective `number`, and so every later one, cannot complete,
-// because world rank `closed` has closed.
+// because world rank `closed` has closed. A rank also sends the root one when a
+// call fails for that reason, with number 0 unless the call was a collective.
 type Quit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	View          uint64                 `protobuf:"fixed64,1,opt,name=view,proto3" json:"view,omitempty"`

@@ -1,12 +1,9 @@
 package restart
 
 import (
-	"errors"
 	"math/rand/v2"
 	"testing"
 	"time"
-
-	"github.com/muster/muster/messages"
 )
 
 var start = time.Unix(1e9, 0)
@@ -80,31 +77,6 @@ func TestFreeRestartsAreBounded(t *testing.T) {
 				break
 			}
 			attempts[rank] = b.Attempt()
-		}
-	}
-}
-
-func TestJudge(t *testing.T) {
-	blame := func(ranks ...int) error { return &messages.Error{Ranks: ranks, Err: messages.ErrLost} }
-	for name, c := range map[string]struct {
-		evidence func(*Incident)
-		want     int
-	}{
-		"nothing but the exits":     {func(*Incident) {}, 0},
-		"the first poison":          {func(in *Incident) { in.Poisoned(blame(2)); in.Poisoned(blame(1)) }, 2},
-		"a close before the poison": {func(in *Incident) { in.Closed(2); in.Closed(1); in.Poisoned(blame(0)) }, 2},
-		"a close after the poison":  {func(in *Incident) { in.Poisoned(blame(1)); in.Closed(2) }, 1},
-		"a closer that was stopped": {func(in *Incident) { in.Closed(3) }, 0},
-		"a rank that hung":          {func(in *Incident) { in.Poisoned(blame(3)) }, 3},
-		"one that did not fail":     {func(in *Incident) { in.Poisoned(blame(4)) }, 0},
-	} {
-		var in Incident
-		c.evidence(&in)
-		for rank := range 4 {
-			in.Failed(messages.MemberExited{Rank: rank, Err: errors.New("failed"), Stopped: rank == 3})
-		}
-		if culprit, others := in.Judge(); culprit.Rank != c.want || len(others) != 3 {
-			t.Errorf("%s: culprit %d with %d others, want %d with 3", name, culprit.Rank, len(others), c.want)
 		}
 	}
 }

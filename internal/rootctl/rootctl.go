@@ -1,0 +1,24 @@
+// Package rootctl holds the messages between a root actor and those of our own
+// packages that run one. They are no part of the public API.
+package rootctl
+
+import "github.com/muster/muster/internal/ranges"
+
+// Supervised tells a root that its parent is a supervisor, which wants [Needed].
+type Supervised struct{}
+
+// Needed tells a supervisor that a call of rank By has failed because Rank had closed.
+type Needed struct {
+	Rank, By   int
+	Collective bool
+}
+
+// WhoWaits asks a root which ranks wait for the next epoch. The answer is [Waiting].
+type WhoWaits struct{}
+
+// Waiting answers [WhoWaits].
+type Waiting struct {
+	// Epoch is the last one that formed.
+	Epoch uint64
+	Ranks ranges.Set
+}
