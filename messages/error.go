@@ -61,6 +61,9 @@ type Error struct {
 // Error returns one line such as "muster: barrier #17: rank 5 (node-b pid
 // 4121) is lost: silent for 10s".
 func (e *Error) Error() string {
+	if e == nil {
+		return "a nil *muster.Error was given as an error; for success, give a plain nil"
+	}
 	parts := []string{"muster"}
 	switch {
 	case e.Seq != 0:
@@ -75,4 +78,9 @@ func (e *Error) Error() string {
 }
 
 // Unwrap returns Err.
-func (e *Error) Unwrap() error { return e.Err }
+func (e *Error) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Err
+}

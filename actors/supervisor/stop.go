@@ -87,7 +87,7 @@ func cancellation(cause error) *messages.Error {
 	if cause == nil {
 		return fault.New(context.Canceled, nil, "cancelled")
 	}
-	return fault.New(cause, nil, "cancelled: %s", fault.Text(cause.Error()))
+	return fault.New(cause, nil, "cancelled: %s", fault.Text(fault.Reason(cause)))
 }
 
 func (s *supervisor) cancel(ctx actor.Context, cause *messages.Error) {

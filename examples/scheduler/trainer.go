@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/proxy"
 	"github.com/muster/muster/actors/rank"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/messages"
@@ -44,8 +46,13 @@ func wantTotal(job *Job) int64 {
 func (t *trainer) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
-		t.rank = ctx.Spawn(rank.Props(rank.Config{ID: t.seat.ID, Rank: t.seat.Rank, Size: t.seat.Size, FailureTimeout: failureTimeout}))
+		t.rank = ctx.Spawn(rank.Props(rank.Config{
+			ID: t.seat.ID, Rank: t.seat.Rank, Size: t.seat.Size, FailureTimeout: failureTimeout,
+			Proxy: ctx.Self(), // so peers read its state with no lock
+		}))
 		t.ask(ctx, messages.Join{}, t.catchUp)
+	case proxy.Call: // "total" is the only method
+		ctx.Respond(proxy.Result{Reply: binary.BigEndian.AppendUint64(nil, uint64(t.total))})
 	case messages.Ready:
 		t.epoch = m.Epoch
 	case messages.Reply:
@@ -73,12 +80,21 @@ func (t *trainer) ask(ctx actor.Context, request any, then func(actor.Context)) 
 }
 
 // catchUp begins each epoch. A replacement knows nothing, and a survivor may have
-// missed the last step. Both numbers only grow, so the largest are the newest.
+// missed the last step. Whoever is behind calls a rank that is furthest, whose total
+// cannot change meanwhile: its next step needs all of them.
 func (t *trainer) catchUp(ctx actor.Context) {
-	state := []int64{t.step, t.total}
-	t.ask(ctx, messages.AllReduce{Values: messages.NumbersOf(state), Op: messages.Max}, func(ctx actor.Context) {
-		t.step, t.total = state[0], state[1]
-		t.train(ctx)
+	size := int64(t.seat.Size)
+	furthest := []int64{t.step*size + int64(t.seat.Rank)}
+	t.ask(ctx, messages.AllReduce{Values: messages.NumbersOf(furthest), Op: messages.Max}, func(ctx actor.Context) {
+		step, holder := furthest[0]/size, int(furthest[0]%size)
+		if step == t.step {
+			t.train(ctx)
+			return
+		}
+		t.ask(ctx, messages.Call{To: holder, Method: "total"}, func(ctx actor.Context) {
+			t.step, t.total = step, int64(binary.BigEndian.Uint64(ctx.Message().(messages.Reply).Data))
+			t.train(ctx)
+		})
 	})
 }
 

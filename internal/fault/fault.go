@@ -48,7 +48,7 @@ func TooLarge(length, limit int) *messages.Error {
 // Also returns a copy of err that reads the same and matches kind as well.
 func Also(err *messages.Error, kind error) *messages.Error {
 	wider := *err
-	wider.Err = &detail{err.Err.Error(), []error{err.Err, kind}}
+	wider.Err = &detail{Reason(err.Err), []error{err.Err, kind}}
 	return &wider
 }
 

@@ -17,9 +17,9 @@ type gate struct {
 	mailbox actor.Process
 	outbox  *Outbox
 	// intake, if set, holds mail until the mailbox has room, so that no sender waits.
-	intake     *lanes
-	core       atomic.Pointer[Address]
-	restarting atomic.Bool
+	intake               *lanes
+	core                 atomic.Pointer[Address]
+	restarting, stopping atomic.Bool
 	// inHand is the message that is passing through the user's middleware.
 	inHand *actor.MessageEnvelope
 
@@ -87,7 +87,14 @@ func (g *gate) admit(envelope *actor.MessageEnvelope) bool {
 
 // SendSystemMessage implements actor.Process.
 func (g *gate) SendSystemMessage(pid *actor.PID, message any) {
-	if _, resume := message.(*actor.ResumeMailbox); resume {
+	switch message.(type) {
+	case *actor.Stop:
+		g.stopping.Store(true)
+	case *actor.Restart:
+		if g.stopping.Load() {
+			return // protoactor would let it cancel the stop
+		}
+	case *actor.ResumeMailbox:
 		if core := g.core.Load(); core != nil { // it may be the one that failed
 			core.process.SendSystemMessage(nil, message)
 		}
@@ -96,7 +103,10 @@ func (g *gate) SendSystemMessage(pid *actor.PID, message any) {
 }
 
 // Stop implements actor.Process.
-func (g *gate) Stop(pid *actor.PID) { g.current(pid).Stop(pid) }
+func (g *gate) Stop(pid *actor.PID) {
+	g.stopping.Store(true)
+	g.current(pid).Stop(pid)
+}
 
 func (g *gate) current(pid *actor.PID) actor.Process {
 	g.mu.Lock()
@@ -125,7 +135,9 @@ func throughGate(next actor.ReceiverFunc) actor.ReceiverFunc {
 		case senderPanic:
 			panic(m.reason)
 		case *actor.Restarting:
-			g.restarting.Store(true)
+			if g.restarting.Store(true); g.stopping.Load() { // the two crossed at the gate
+				g.mailbox.Stop(nil)
+			}
 		case *actor.Started, *actor.Stopping:
 			g.restarting.Store(false)
 		case *actor.Stopped:
