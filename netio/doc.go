@@ -1,3 +1,8 @@
-// Package netio holds the network settings of a rank or a root, and the
-// [Transport] through which a program can replace the system's sockets.
+// Package netio is muster's socket layer. It chooses addresses by NCCL's rules,
+// dials, listens, and has both ends of a connection prove the job's secret.
+//
+// Most programs need only [Settings], which ranks and roots take, and perhaps a
+// [Transport] of their own. Those actors get every connection from an [Endpoint],
+// and a program can use one in the same way, under an ID of its own, for
+// authenticated connections that carry its own protocol.
 package netio

@@ -1,19 +1,16 @@
 package mesh
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/wire"
 )
 
-const (
-	beatsPerTimeout = 4
-	longestTick     = 250 * time.Millisecond
-)
+const longestTick = 250 * time.Millisecond
 
-// clock is an endpoint's sense of time.
+// clock drives an endpoint's heartbeats and timeouts, and notices when the whole
+// process has been paused.
 type clock struct {
 	period    time.Duration
 	lastTick  time.Time
@@ -34,10 +31,14 @@ func (c *clock) sinceTick(now time.Time) time.Duration {
 	return max(now.Sub(c.lastTick), now.Sub(c.lastDate))
 }
 
-// liveness is a link's share of the clock.
+// liveness is what the clock counts for one link.
 type liveness struct {
+	// The link may end once nothing has been read for timeout.
 	timeout, silent time.Duration
-	beat, idle      time.Duration
+	// It needs a heartbeat once nothing has been written for beat.
+	beat, idle time.Duration
+	// judging says that judgeSilence is running.
+	judging bool
 }
 
 func heartbeat() *wire.Frame { return &wire.Frame{Signal: wire.Frame_HEARTBEAT} }
@@ -52,7 +53,7 @@ func (e *Endpoint) agreeOnTimeout(l *Link, theirs time.Duration) {
 	if e.isRoot {
 		ours = theirs
 	}
-	l.liveness = liveness{timeout: ours, beat: min(ours, theirs) / beatsPerTimeout}
+	l.liveness = liveness{timeout: ours, beat: limits.HeartbeatInterval(min(ours, theirs)), judging: l.liveness.judging}
 	if period := tickPeriod(theirs); period < e.clock.period {
 		e.clock.period = period
 		select {
@@ -80,31 +81,30 @@ func (e *Endpoint) keepTime() {
 	}
 }
 
-// tick ends silent links, and returns those that need a heartbeat.
+// tick has silent links judged, and returns the links that need a heartbeat.
 func (e *Endpoint) tick() (idle []*Link, period time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
 	gap := e.notePause(now)
 	// Time in which this process did not run is not the peer's silence.
-	attended := min(gap, 2*e.clock.period)
+	running := min(gap, 2*e.clock.period)
 	for _, l := range e.links {
 		if l.peer == e.number {
 			continue
 		}
 		live := &l.liveness
-		if live.silent += attended; l.heard.Swap(false) {
+		if live.silent += running; l.heard.Swap(false) {
 			live.silent = 0
 		}
 		if live.idle += gap; l.out.wrote.Swap(false) {
 			live.idle = 0
 		}
-		switch {
-		case live.silent >= live.timeout && l.conn == nil:
-			l.cancel(l.dialFailure())
-		case live.silent >= live.timeout:
-			l.cancel(&failure{Silent, fmt.Errorf("silent for %v", live.timeout)})
-		case live.idle >= live.beat && l.conn != nil:
+		if live.silent >= live.timeout && !live.judging && l.ctx.Err() == nil {
+			live.judging = true
+			e.running.Go(l.judgeSilence)
+		}
+		if live.idle >= live.beat && l.conn != nil {
 			live.idle = 0
 			idle = append(idle, l)
 		}

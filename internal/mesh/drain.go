@@ -23,7 +23,7 @@ func (o *outbox) stop() {
 }
 
 // discard drops the queue for good. It leaves the link's end to the reader,
-// which may still have the peer's last words to deliver.
+// which may still have the peer's last frames to deliver.
 func (o *outbox) discard() {
 	o.stopped = true
 	for _, it := range append(slices.Concat(o.queued[:]...), o.current) {
@@ -47,7 +47,8 @@ func (o *outbox) flushed() <-chan struct{} {
 	return empty
 }
 
-// kick takes over the held lock, and sees to it that the queue is written.
+// kick gets the queue written: by the caller as far as the socket has room, unless
+// later is set, and otherwise by a goroutine. It releases o.mu, which the caller holds.
 func (o *outbox) kick(later bool) {
 	if o.conn != nil && !o.writing {
 		if !later {
@@ -68,7 +69,8 @@ func (o *outbox) writeNow() {
 	}
 }
 
-// unlock also reports finished streams, which may run their actor.
+// unlock releases o.mu, and only then reports finished streams, since delivering
+// an event may run an actor that sends.
 func (o *outbox) unlock() {
 	sent := o.sent
 	o.sent = nil
@@ -168,8 +170,8 @@ func (o *outbox) drain() {
 	}
 }
 
-// writeCopy serves connections that can only block, and so may not see a
-// borrowed payload.
+// writeCopy serves a Transport's connection, whose Write may block. It writes a
+// copy, so that Withdraw can still give a borrowed payload back at once.
 func (o *outbox) writeCopy() error {
 	o.mu.Lock()
 	own := pool.Get(len(o.head) + len(o.chunk))

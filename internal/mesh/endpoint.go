@@ -3,11 +3,7 @@ package mesh
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
-	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
 )
 
 // Close waits this long for queued frames to leave, and then for peers to hang
@@ -24,6 +21,12 @@ const (
 	flushTimeout  = time.Second
 	hangUpTimeout = 250 * time.Millisecond
 )
+
+// Settings say where an endpoint listens and how it dials.
+type Settings = netio.Settings
+
+// Address says how to reach an endpoint.
+type Address = netio.Address
 
 // Config describes an endpoint.
 type Config struct {
@@ -34,45 +37,47 @@ type Config struct {
 	Logger         zerolog.Logger
 }
 
+func (c Config) forSockets() netio.Config {
+	return netio.Config{
+		ID: c.ID, Settings: c.Settings, FailureTimeout: c.FailureTimeout, Logger: c.Logger,
+		Heartbeat: appendHeader(nil, heartbeat(), 0),
+	}
+}
+
 // Endpoint is one listening port and its links. It is safe for concurrent use.
 type Endpoint struct {
-	cfg    Config
-	number uint64 // random, never 0
-	// A root may listen everywhere, that is, on all addresses.
-	isRoot, everywhere bool
-	// dropLog reports strangers, at a limited rate.
-	dropLog zerolog.Logger
+	cfg     Config
+	sockets *netio.Endpoint
+	number  uint64
+	isRoot  bool
 
 	ctx       context.Context
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 	closeOnce sync.Once
-	retime    chan struct{}
+	retime    chan struct{} // tells keepTime that the clock's period has changed
 
-	shelf shelf
+	shared sharedPool
 
 	portsMu  sync.RWMutex
 	ports    map[uint32]*Port
 	lastPort uint32
 
-	mu        sync.Mutex
-	closing   bool
-	links     map[uint64]*Link // by the peer's number, with the root at 0
-	listeners []net.Listener
-	strangers []stranger
-	address   Address
-	route     rootRoute
-	clock     clock
+	mu      sync.Mutex
+	closing bool
+	links   map[uint64]*Link // by the peer's number, with the root at 0
+	clock   clock
 }
 
 // NewEndpoint returns an endpoint for ranks. It starts to listen when the first
 // of them has reached the root, because that decides on which address.
 func NewEndpoint(cfg Config) (*Endpoint, error) {
-	e, err := newEndpoint(cfg)
+	sockets, err := netio.NewEndpoint(cfg.forSockets())
 	if err != nil {
 		return nil, err
 	}
-	e.running.Go(e.keepTime)
+	e := newEndpoint(cfg, sockets)
+	e.start()
 	return e, nil
 }
 
@@ -80,47 +85,43 @@ func NewEndpoint(cfg Config) (*Endpoint, error) {
 // port that ranks know as [RootPort]. Listen and cfg.ID mean what they do in
 // muster.RootConfig. It never dials.
 func NewRootEndpoint(cfg Config, listen string, deliver func(Event)) (*Endpoint, *Port, error) {
-	e, err := newEndpoint(cfg)
+	sockets, err := netio.NewRootEndpoint(cfg.forSockets(), listen)
 	if err != nil {
 		return nil, nil, err
 	}
+	e := newEndpoint(cfg, sockets)
 	e.isRoot = true
 	port := e.Attach(deliver)
-	if err := e.listenAsRoot(listen); err != nil {
-		e.cancel()
-		return nil, nil, err
-	}
-	e.running.Go(e.keepTime)
+	e.start()
 	return e, port, nil
 }
 
-func newEndpoint(cfg Config) (*Endpoint, error) {
+func newEndpoint(cfg Config, sockets *netio.Endpoint) *Endpoint {
 	cfg.FailureTimeout = cmp.Or(cfg.FailureTimeout, limits.FailureTimeout)
-	if cfg.FailureTimeout < limits.MinFailureTimeout {
-		return nil, fmt.Errorf("FailureTimeout is %v: want at least %v", cfg.FailureTimeout, limits.MinFailureTimeout)
-	}
-	if err := cfg.Settings.check(); err != nil {
-		return nil, err
-	}
-	var random [8]byte
-	rand.Read(random[:])
 	e := &Endpoint{
 		cfg:     cfg,
-		number:  binary.LittleEndian.Uint64(random[:]) | 1,
-		dropLog: cfg.Logger.Sample(zerolog.LevelSampler{DebugSampler: fewLines(), WarnSampler: fewLines()}),
+		sockets: sockets,
+		number:  sockets.Number(),
 		retime:  make(chan struct{}, 1),
 		ports:   map[uint32]*Port{},
 		links:   map[uint64]*Link{},
 		clock:   newClock(cfg.FailureTimeout),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
-	return e, nil
+	return e
 }
 
-func fewLines() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 5, Period: 10 * time.Second} }
+func (e *Endpoint) start() {
+	e.running.Go(e.keepTime)
+	e.running.Go(e.acceptLinks)
+}
 
 // ID returns the ID of the endpoint's job.
-func (e *Endpoint) ID() messages.ID { return e.cfg.ID }
+func (e *Endpoint) ID() messages.ID { return e.sockets.ID() }
+
+// Listen makes the endpoint listen, unless it does already, and returns its
+// address. The link to the root must have been up.
+func (e *Endpoint) Listen() (Address, error) { return e.sockets.Listen() }
 
 // Close sends what is queued, waiting a second at most, and frees every socket
 // and goroutine. It must not be called while handling an [Event].
@@ -130,11 +131,9 @@ func (e *Endpoint) Close() error {
 
 		e.mu.Lock()
 		e.closing = true
-		listeners, links := e.listeners, slices.Collect(maps.Values(e.links))
+		links := slices.Collect(maps.Values(e.links))
 		e.mu.Unlock()
-		for _, listener := range listeners {
-			_ = listener.Close()
-		}
+		_ = e.sockets.Close()
 		for _, l := range links {
 			l.hangUp()
 		}
@@ -142,7 +141,7 @@ func (e *Endpoint) Close() error {
 
 		e.cancel()
 		e.running.Wait()
-		e.shelf.close()
+		e.shared.close()
 	})
 	return nil
 }
@@ -159,22 +158,5 @@ func (e *Endpoint) awaitLinks(limit time.Duration, done func(*Link) <-chan struc
 		case <-timeout.C:
 			return
 		}
-	}
-}
-
-// closeWhenDone closes conn when ctx ends, unless the result is called first.
-// The result reports whether it came in time.
-func (e *Endpoint) closeWhenDone(ctx context.Context, conn net.Conn) (keep func() bool) {
-	e.running.Add(1)
-	stop := context.AfterFunc(ctx, func() {
-		defer e.running.Done()
-		_ = conn.Close()
-	})
-	return func() bool {
-		kept := stop()
-		if kept {
-			e.running.Done()
-		}
-		return kept
 	}
 }

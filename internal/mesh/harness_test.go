@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -76,9 +77,13 @@ func (s *station) peer(cfg Config) *station {
 	return p
 }
 
+func eachSocket(t *testing.T) map[string]Settings {
+	return map[string]Settings{"default": {}, "tcp": {TCPOnly: true}, "transport": {Transport: testjob.NewCable(t)}}
+}
+
 // overEachSocket runs a test with two peers on each kind of connection.
 func overEachSocket(t *testing.T, test func(t *testing.T, a, b *station)) {
-	for name, settings := range map[string]Settings{"default": {}, "tcp": {TCPOnly: true}, "transport": {Transport: testjob.NewCable(t)}} {
+	for name, settings := range eachSocket(t) {
 		t.Run(name, func(t *testing.T) {
 			root := newRootStation(t)
 			test(t, root.peer(Config{Settings: settings}), root.peer(Config{Settings: settings}))
@@ -120,6 +125,37 @@ func (s *station) expectFrame(n int) *Frame {
 		s.t.Fatalf("got frame %d, want frame %d", got, n)
 	}
 	return f
+}
+
+// stillServes checks that the next thing the root hears of is an honest frame.
+func (s *station) stillServes() {
+	s.t.Helper()
+	l, _ := s.peer(Config{}).RootLink()
+	l.Send(High, numbered(42), nil)
+	s.expectFrame(42)
+}
+
+// freeze stops the reader at the far end of a link.
+func freeze(l *Link, b *station) (thaw func()) {
+	frozen, thawed := make(chan struct{}), make(chan struct{})
+	port := b.Attach(func(e Event) {
+		if _, isFrame := e.(*Frame); isFrame {
+			close(frozen)
+			<-thawed
+		}
+	})
+	l.SendNow(High, &wire.Frame{To: port.Number(), From: 1}, nil)
+	<-frozen
+	return func() { close(thawed) }
+}
+
+// idleEndpoint returns an endpoint whose goroutines have not been started.
+func idleEndpoint(t *testing.T) *Endpoint {
+	sockets, err := netio.NewEndpoint(netio.Config{})
+	noError(t, err)
+	e := newEndpoint(Config{}, sockets)
+	t.Cleanup(func() { noError(t, e.Close()) })
+	return e
 }
 
 func noise(n int) []byte {

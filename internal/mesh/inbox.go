@@ -13,14 +13,15 @@ type inbox struct {
 	// no borrowed buffer is being written.
 	mu         sync.Mutex
 	streams    map[uint64]*arrival
-	unexpected int
+	unexpected int // bytes held for streams that nobody has called Expect for
 }
 
+// arrival is one incoming stream.
 type arrival struct {
 	first     *Frame // nil until the first chunk
 	buf       []byte // nil to discard the stream
 	size, got int
-	own       bool // buf counts as unexpected
+	own       bool // buf is the inbox's own, and counts as unexpected
 }
 
 // Expect has the payload of a stream read straight into buf, which must be just

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"net"
 	"sync/atomic"
-	"time"
+
+	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/netio"
 )
 
 // Link is one connection to another endpoint, from its dial to its end. Frames
@@ -20,16 +23,19 @@ type Link struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	streams atomic.Uint64
-	heard   atomic.Bool
+	level   atomic.Uint32
+	heard   atomic.Bool // bytes have come since the last tick
+	inRead  atomic.Bool // the reader is waiting in the Read of a Transport's connection
 	isLocal atomic.Bool // it is a Unix socket
 	out     outbox
 	in      inbox
-	loan    loan
+	share   poolShare
+	// removed is closed when the link has left the endpoint's table.
+	removed chan struct{}
 
 	// The endpoint's mutex guards the rest.
 	dial     dialState
 	conn     net.Conn
-	lastErr  error
 	liveness liveness
 }
 
@@ -54,7 +60,7 @@ func (e *Endpoint) Link(to Address) *Link {
 	if to.Endpoint == e.number {
 		return e.open(e.number, "this process", (*Link).loop)
 	}
-	return e.open(to.Endpoint, e.dialAddr(to), (*Link).dialPeer)
+	return e.open(to.Endpoint, e.sockets.DialAddr(to), func(l *Link) error { return l.dialPeer(to) })
 }
 
 // RootLink returns the link to the root, and whether it is connected. If it is
@@ -63,17 +69,17 @@ func (e *Endpoint) RootLink() (l *Link, up bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if l = e.links[0]; l == nil {
-		l = e.open(0, e.cfg.ID.Addr(), (*Link).dialRoot)
+		l = e.open(0, e.ID().Addr(), (*Link).dialRoot)
 	}
 	return l, l.conn != nil
 }
 
 // open makes a link that lives as long as run does. The caller holds e.mu.
 func (e *Endpoint) open(peer uint64, addr string, run func(*Link) error) *Link {
-	l := &Link{endpoint: e, peer: peer, addr: addr}
+	l := &Link{endpoint: e, peer: peer, addr: addr, removed: make(chan struct{})}
 	l.ctx, l.cancel = context.WithCancelCause(e.ctx)
 	l.out.link = l
-	l.liveness = liveness{timeout: e.cfg.FailureTimeout, beat: e.cfg.FailureTimeout / beatsPerTimeout}
+	l.liveness = liveness{timeout: e.cfg.FailureTimeout, beat: limits.HeartbeatInterval(e.cfg.FailureTimeout)}
 	if e.closing {
 		go l.finish(errEndpointClosed)
 		return l
@@ -86,41 +92,52 @@ func (e *Endpoint) open(peer uint64, addr string, run func(*Link) error) *Link {
 // loop connects the endpoint to itself through memory.
 func (l *Link) loop() error {
 	near, far := net.Pipe()
-	l.endpoint.closeWhenDone(l.ctx, near)
-	l.endpoint.closeWhenDone(l.ctx, far)
+	l.closeAtEnd(near)
+	l.closeAtEnd(far)
+	l.level.Store(uint32(wire.OwnLevel))
 	l.out.start(near)
 	return l.read(far)
 }
 
 // serve runs an authenticated connection until it ends.
-func (l *Link) serve(c greeted) error {
+func (l *Link) serve(c *netio.Conn) error {
 	e := l.endpoint
-	e.closeWhenDone(l.ctx, c.conn)
+	l.closeAtEnd(c)
+	l.level.Store(c.Peer.Level)
 	e.mu.Lock()
-	l.conn = c.conn
-	e.agreeOnTimeout(l, time.Duration(c.hello.GetFailureTimeoutNs()))
+	l.conn = c.Conn
+	e.agreeOnTimeout(l, c.Peer.FailureTimeout)
 	e.mu.Unlock()
-	if local, ok := c.conn.(*net.UnixConn); ok {
-		_ = local.SetWriteBuffer(unixBuffer) // the system's limit may be lower
-		l.isLocal.Store(true)
-	}
-	l.out.start(c.conn)
+	_, isUnix := c.Conn.(*net.UnixConn)
+	l.isLocal.Store(isUnix)
+	l.out.start(c.Conn)
 	if l.peer == 0 {
 		e.tellAll(&Up{l})
 	}
-	return l.read(c.conn)
+	return l.read(c.Conn)
+}
+
+// closeAtEnd closes conn when the link ends, which also wakes its reader.
+func (l *Link) closeAtEnd(conn net.Conn) {
+	running := &l.endpoint.running
+	running.Add(1)
+	context.AfterFunc(l.ctx, func() {
+		defer running.Done()
+		_ = conn.Close()
+	})
 }
 
 func (l *Link) finish(err error) {
 	l.cancel(err)
 	l.out.stop()
 	e := l.endpoint
-	e.shelf.endLoan(l)
+	e.shared.forgetLink(l)
 	e.mu.Lock()
 	if e.links[l.peer] == l {
 		delete(e.links, l.peer)
 	}
 	e.mu.Unlock()
+	close(l.removed)
 	e.tellAll(l.Down())
 }
 
@@ -150,3 +167,6 @@ func (l *Link) Down() *Down {
 
 // Peer returns the number of the endpoint at the far end, or 0 for the root.
 func (l *Link) Peer() uint64 { return l.peer }
+
+// Level returns the peer's protocol level, or 0 until the link has connected.
+func (l *Link) Level() wire.Level { return wire.Level(l.level.Load()) }

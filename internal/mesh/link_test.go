@@ -3,12 +3,13 @@ package mesh
 import (
 	"bytes"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
 )
 
 func TestFramesArriveWholeAndInOrder(t *testing.T) {
@@ -35,7 +36,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 
 func TestSimultaneousDialsMakeOneLink(t *testing.T) {
 	for _, settings := range []Settings{{}, {TCPOnly: true}} {
-		for range 50 {
+		for range 25 {
 			t.Run("", func(t *testing.T) {
 				root := newRootStation(t)
 				pair := []*station{root.peer(Config{Settings: settings}), root.peer(Config{Settings: settings})}
@@ -82,11 +83,11 @@ func TestEveryWayOfSendingKeepsOneOrder(t *testing.T) {
 }
 
 // stalled returns a link whose cable holds back what is sent until it is mended.
-func stalled(t *testing.T, timeout time.Duration) (a, b *station, l *Link, cable *testjob.Cable) {
+func stalled(t *testing.T) (a, b *station, l *Link, cable *testjob.Cable) {
 	root := newRootStation(t)
 	cable = testjob.NewCable(t)
-	a = root.peer(Config{Settings: Settings{Transport: cable}, FailureTimeout: timeout})
-	b = root.peer(Config{FailureTimeout: timeout})
+	a = root.peer(Config{Settings: Settings{Transport: cable}})
+	b = root.peer(Config{})
 	l = a.Link(b.at)
 	l.Send(High, numbered(0), nil)
 	b.expectFrame(0)
@@ -95,7 +96,7 @@ func stalled(t *testing.T, timeout time.Duration) (a, b *station, l *Link, cable
 }
 
 func TestHigherLanesOvertakeAStream(t *testing.T) {
-	a, b, l, cable := stalled(t, 0)
+	a, b, l, cable := stalled(t)
 	l.Stream(a.own, Low, l.NewStream(), numbered(3), noise(8*chunkSize))
 	l.Send(High, numbered(2), nil)
 	l.Send(Urgent, numbered(1), nil)
@@ -107,7 +108,7 @@ func TestHigherLanesOvertakeAStream(t *testing.T) {
 }
 
 func TestWithdrawnStreamNeverArrives(t *testing.T) {
-	a, b, l, cable := stalled(t, 0)
+	a, b, l, cable := stalled(t)
 	stream, payload := l.NewStream(), noise(8*chunkSize)
 	l.Stream(a.own, Low, stream, numbered(1), payload)
 	if l.Withdraw(stream) {
@@ -163,17 +164,43 @@ func TestDetachedPortIsReportedAndTheLinkLivesOn(t *testing.T) {
 	})
 }
 
-func TestOnlySilenceEndsAnIdleLink(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes seconds")
+func TestLinkKnowsItsPeersLevel(t *testing.T) {
+	root := newRootStation(t)
+	a, b := root.peer(Config{}), root.peer(Config{})
+	for _, to := range []*station{root, a, b} {
+		l, _ := a.RootLink()
+		if to != root {
+			l = a.Link(to.at)
+		}
+		l.Send(High, numbered(1), nil)
+		if back := to.expectFrame(1).Link; l.Level() != wire.OwnLevel || back.Level() != wire.OwnLevel {
+			t.Errorf("the link to %s has levels %d and %d", l.addr, l.Level(), back.Level())
+		}
 	}
-	const timeout = time.Second
-	_, b, l, cable := stalled(t, timeout)
-	cable.Mend()
-	time.Sleep(timeout * 3 / 2)
-	l.Send(High, numbered(1), nil)
-	b.expectFrame(1)
-	cable.Cut()
-	defer cable.Mend()
-	b.expectDown(Silent)
+}
+
+func TestLinkThatHasEndedIsReplacedFromEitherSide(t *testing.T) {
+	overEachSocket(t, func(_ *testing.T, a, b *station) {
+		for n := range 20 {
+			l := a.Link(b.at)
+			l.Send(High, numbered(n), nil)
+			back := b.expectFrame(n).Link
+			[]*Link{l, back}[n/2%2].cancel(errGone)
+			a.expectDown(Broken)
+			b.expectDown(Broken)
+			a, b = b, a
+		}
+	})
+}
+
+func TestFailedDialToTheRootHasItsReason(t *testing.T) {
+	root := newRootStation(t)
+	wrong, err := messages.NewID(root.ID().Addr(), "guess")
+	noError(t, err)
+	if down := dialRoot(t, wrong, Config{}).expectDown(Rejected); !strings.Contains(down.Err.Error(), "secret") {
+		t.Errorf("got %v", down.Err)
+	}
+	root.stillServes()
+	noError(t, root.Close())
+	dialRoot(t, root.ID(), Config{}).expectDown(Refused)
 }

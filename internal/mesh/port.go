@@ -39,8 +39,8 @@ type Down struct {
 	Err    error
 }
 
-// Exhausted reports to every port that connections cannot be accepted for want
-// of file descriptors.
+// Exhausted reports to every port that connections cannot be accepted, most often
+// for want of file descriptors.
 type Exhausted struct{ Err error }
 
 func (*Frame) isEvent()     {}
@@ -59,7 +59,7 @@ const (
 	Silent                    // nothing came for FailureTimeout
 	Unreachable               // it could not be opened within FailureTimeout
 	Rejected                  // the root has another secret or protocol version
-	Local                     // this process is out of descriptors or ports, or has closed the endpoint
+	Local                     // this process lacks descriptors, ports, an address or CPU time, or has closed the endpoint
 )
 
 // Attach returns a new port. Deliver is called from many goroutines, in order

@@ -27,12 +27,12 @@ var errGone = errors.New("the rank has left")
 // reader turns a connection into frames. It never waits for an actor.
 type reader struct {
 	*source
-	shelf peerShelf
+	pool peerPool
 }
 
 func (l *Link) read(conn net.Conn) error {
 	r := &reader{source: newSource(l, conn)}
-	defer r.shelf.close()
+	defer r.pool.close()
 	oneThread := runtime.GOMAXPROCS(0) == 1
 	for {
 		f, err := r.frame()
@@ -42,9 +42,9 @@ func (l *Link) read(conn net.Conn) error {
 		case err != nil:
 			return err
 		case f == nil:
-		case !r.rest(), f.Header.GetCredit() != nil:
-			// Neither ends a burst: the answers to a batch of frames may go as a
-			// batch too, and credit only lets a burst go on.
+		case !r.releaseIfEmpty(), f.Header.GetCredit() != nil:
+			// Our own sends may go on being batched (see inBurst): more frames
+			// wait to be answered, or this one only grants credit for more sends.
 			l.dispatch(f)
 		default:
 			l.out.unanswered.Store(0)
@@ -78,14 +78,15 @@ func (r *reader) frame() (*Frame, error) {
 		return nil, err
 	}
 	switch {
+	case f.Header.GetSignal() != wire.Frame_NONE: // even an unknown signal overrides the body
+		return f, r.readPayload(f, int(payloadSize))
 	case f.Header.GetSharedPool() != nil && payloadSize == 0:
-		r.onShelf(f.Header.GetSharedPool())
+		r.onSharedPool(f.Header.GetSharedPool())
 		return nil, nil
 	case f.Header.GetPayload().GetPool() != 0 && payloadSize == 0:
 		return r.readShared(f)
-	case f.Header.GetStream() == 0 || f.Header.GetSignal() != wire.Frame_NONE:
-		f.Payload = pool.Get(int(payloadSize))
-		return f, r.copyTo(f.Payload)
+	case f.Header.GetStream() == 0:
+		return f, r.readPayload(f, int(payloadSize))
 	}
 	a, err := r.link.in.begin(f, int(payloadSize))
 	if err == nil {
@@ -95,6 +96,11 @@ func (r *reader) frame() (*Frame, error) {
 		return nil, err
 	}
 	return r.link.in.end(a), nil
+}
+
+func (r *reader) readPayload(f *Frame, size int) error {
+	f.Payload = pool.Get(size)
+	return r.copyTo(f.Payload)
 }
 
 func (l *Link) dispatch(f *Frame) {

@@ -15,8 +15,9 @@ const (
 	bypassFrom = 4 << 10
 )
 
-// source reads a connection through a buffer. One of the system's sockets has the
-// buffer only while bytes wait in it, so that idle links cost little.
+// source reads a connection through a buffer. If the connection is one of the
+// system's sockets, the buffer is held only while it has bytes, so that idle links
+// cost little.
 type source struct {
 	link *Link
 	conn net.Conn
@@ -98,8 +99,8 @@ func (s *source) copyToArrival(a *arrival, size int) error {
 	return nil
 }
 
-// rest gives up the buffer if it is empty, and reports whether it is.
-func (s *source) rest() bool {
+// releaseIfEmpty returns the buffer to the pool if it is empty, and reports whether it is.
+func (s *source) releaseIfEmpty() bool {
 	if len(s.waiting) == 0 {
 		pool.Put(s.buf)
 		s.buf, s.waiting = nil, nil
@@ -121,22 +122,24 @@ func (s *source) fill() (err error) {
 	if s.raw != nil {
 		n, err = s.readRaw(nil, 0)
 	} else {
+		s.link.heard.Store(true) // the time since the last read was ours, not the peer's
+		s.link.inRead.Store(true)
 		n, err = io.ReadAtLeast(s.conn, s.room(), 1)
 		s.link.heard.Store(true)
+		s.link.inRead.Store(false)
 	}
 	s.waiting = s.waiting[:len(s.waiting)+n]
 	return err
 }
 
 // readRaw reads up to limit bytes into an arrival, or none if that has no buffer.
-// Without an arrival it reads into the room.
+// Without an arrival it reads into the free part of the buffer.
 func (s *source) readRaw(into *arrival, limit int) (int, error) {
 	s.into, s.n = into, limit
 	err := s.raw.Read(s.onReadable)
 	if s.into = nil; err != nil {
 		return 0, err
 	}
-	s.link.heard.Store(true)
 	return s.n, s.err
 }
 
@@ -155,9 +158,12 @@ func (s *source) tryRead(fd uintptr) bool {
 		}
 		dst = a.buf[a.got : a.got+s.n]
 	}
+	// This runs only when bytes have just come. Noting that before the read leaves
+	// no moment at which they are neither in the socket nor noted.
+	s.link.heard.Store(true)
 	n, err := readFD(fd, dst)
 	if errors.Is(err, errWouldBlock) {
-		s.rest()
+		s.releaseIfEmpty()
 		return false
 	}
 	if n == 0 && err == nil {

@@ -49,7 +49,7 @@ var errWouldBlock = errors.New("the socket is not ready")
 // its own: senders' flow control bounds it.
 type outbox struct {
 	link  *Link
-	wrote atomic.Bool
+	wrote atomic.Bool // bytes have left since the last tick
 	// unanswered counts the frames sent since one was last read.
 	unanswered atomic.Int32
 
@@ -64,7 +64,7 @@ type outbox struct {
 	chunk    []byte // borrowed from current
 	current  *item
 	scratch  []byte // the memory of head unless that is a batch, kept for the next one
-	writing  bool   // the goroutine runs; otherwise head and chunk are empty, once connected
+	writing  bool   // drain is running; if not, a connected link has empty head and chunk
 	stopped  bool
 	dropped  []uint64 // the streams that stopping cut short
 	lastSend time.Time
@@ -128,7 +128,7 @@ func (l *Link) send(lane Lane, frame *wire.Frame, payload []byte, mayWait bool) 
 		o.scratch = append(appendHeader(o.scratch[:0], frame, len(payload)), payload...)
 		o.head = o.scratch
 	case o.addToBatch(lane, frame, payload), !mayWait:
-		o.writeNow() // the goroutine may not get a thread for a while
+		o.writeNow() // drain may not get a thread for a while
 	}
 	o.kick(inBurst)
 }
@@ -146,7 +146,7 @@ func (o *outbox) addToBatch(lane Lane, frame *wire.Frame, payload []byte) (full 
 }
 
 // inBurst reports whether frames are being sent in quick succession with nothing
-// coming back. Those are better written in batches, by the goroutine.
+// coming back. Those are better written in batches, by drain.
 func (o *outbox) inBurst() bool {
 	if o.unanswered.Add(1) < burstFrames {
 		return false

@@ -98,3 +98,15 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(decodesAsProtobufDoes)
 }
+
+// A later release may give such an envelope any field.
+func TestUnknownKindKeepsItsValueAndItsFields(t *testing.T) {
+	for _, kind := range []Envelope_Kind{math.MinInt32, -1, 4, 256, 257, math.MaxInt32} {
+		for _, envelope := range []*Envelope{{Kind: kind}, {Kind: kind, Method: "method", TooLarge: true}} {
+			want, got := &Frame{Signal: Frame_Signal(kind), Body: &Frame_Envelope{Envelope: envelope}}, &Frame{}
+			if err := Decode(Append(nil, want), got, &Parts{}); err != nil || !proto.Equal(got, want) {
+				t.Errorf("got %v, %v; want %v", got, err, want)
+			}
+		}
+	}
+}

@@ -22,7 +22,8 @@ const (
 // Append appends a frame's encoding to buf.
 func Append(buf []byte, f *Frame) []byte {
 	envelope := f.GetEnvelope()
-	if f.Body != nil && (envelope == nil || envelope.Kind > Envelope_COLLECTIVE) {
+	isData := envelope != nil && (envelope.Kind == Envelope_MESSAGE || envelope.Kind == Envelope_COLLECTIVE)
+	if f.Body != nil && !isData {
 		buf, err := proto.MarshalOptions{}.MarshalAppend(buf, f)
 		if err != nil {
 			panic(err) // only for text that is not UTF-8, which fault.Text rules out

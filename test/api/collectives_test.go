@@ -108,7 +108,7 @@ func TestLargeCollectivesAcrossManyHosts(t *testing.T) {
 	each(t, groups, func(g *muster.Group) error { return everyCollective(ctx, g, 300*kib+5) })
 }
 
-// Segments go through more slots than a shelf has, and down two levels of the tree.
+// Segments go through more slots than the shared-memory pool has, and down two levels of the tree.
 func TestLargeCollectivesWithinHosts(t *testing.T) {
 	for name, options := range map[string][]option{"one host": nil, "two hosts": {onHosts("aab")}, "tcp": {tcpOnly}} {
 		t.Run(name, func(t *testing.T) {

@@ -31,7 +31,8 @@ var layers = []struct {
 	{[]string{"actors/proxy"}, false},
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
-	{[]string{"messages", "netio", "internal/wire"}, false},
+	{[]string{"netio"}, false},
+	{[]string{"messages", "internal/wire", "internal/limits", "internal/runqueue"}, false},
 }
 
 // public are the packages that users link.

@@ -1,18 +1,19 @@
-package mesh
+package netio
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"runtime"
-
-	"github.com/muster/muster/netio"
 )
 
-// Settings are the user's, with the methods that interpret them.
-type Settings netio.Settings
-
-// unixBuffer lets a Unix socket hold about what TCP's grows to by itself.
-const unixBuffer = 4 << 20
+// Transport dials and listens. The network is "tcp", "tcp4" or "tcp6". A dial
+// that nobody listens for must fail with an error that matches
+// syscall.ECONNREFUSED, and addresses must print as ip:port.
+type Transport interface {
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+	Listen(network, address string) (net.Listener, error)
+}
 
 // system is the default Transport. Heartbeats make TCP keep-alives needless.
 type system struct{}
@@ -27,7 +28,7 @@ func (system) Listen(network, address string) (net.Listener, error) {
 	return config.Listen(context.Background(), network, address)
 }
 
-func (s Settings) transport() netio.Transport {
+func (s Settings) transport() Transport {
 	if s.Transport == nil {
 		return system{}
 	}
@@ -39,3 +40,5 @@ func (s Settings) transport() netio.Transport {
 func (s Settings) unixSockets() bool {
 	return runtime.GOOS == "linux" && !s.TCPOnly && s.Transport == nil
 }
+
+func unixName(endpoint uint64) string { return fmt.Sprintf("@muster-%016x", endpoint) }

@@ -1,4 +1,4 @@
-package mesh
+package netio
 
 import (
 	"cmp"
@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/muster/muster/netio"
 )
 
 // interfaceFilter is a list in the form of NCCL_SOCKET_IFNAME.
@@ -110,7 +108,7 @@ func (c candidate) drawbacks(toRoot netip.Addr) []int {
 }
 
 func (s Settings) inFamily(ip netip.Addr) bool {
-	return s.Family == 0 || (s.Family == netio.IPv4) == ip.Is4()
+	return s.Family == 0 || (s.Family == IPv4) == ip.Is4()
 }
 
 func localCandidates() ([]candidate, error) {

@@ -14,15 +14,15 @@ const (
 	// Below minShared, a socket is as quick.
 	minShared = 32 << 10
 	// A pipeline has two or three payloads under way.
-	slots     = 4
-	shelfSize = slots * slotSize
+	slots    = 4
+	poolSize = slots * slotSize
 )
 
-// shelf is memory that an endpoint writes and its peers on the same machine read.
-// Bytes that go to many of them are then copied once for each, where a socket
-// would copy them twice.
-type shelf struct {
-	// mu also guards each link's loan.
+// sharedPool is the shared-memory pool that an endpoint writes and its peers on the
+// same machine read. Bytes that go to many of them are then copied once for each,
+// where a socket would copy them twice.
+type sharedPool struct {
+	// mu also guards each link's poolShare.
 	mu sync.Mutex
 	// id is random, and 0 while there is no memory.
 	id         uint64
@@ -33,16 +33,16 @@ type shelf struct {
 }
 
 type slot struct {
-	content uint64
+	content uint64 // as given to Share
 	readers int
-	lastUse uint64
+	lastUse uint64 // the value of uses then
 }
 
-// loan is what one link has of its endpoint's shelf.
-type loan struct {
-	shelf   uint64 // that it has been offered
+// poolShare is one link's use of its endpoint's pool.
+type poolShare struct {
+	offered uint64 // the id of the pool that the peer was offered
 	mapped  bool
-	reading [slots]int
+	reading [slots]int // for each slot, the bodies that the peer has yet to read
 }
 
 // Share sends the body of a stream through shared memory, in the High lane.
@@ -55,24 +55,24 @@ func (l *Link) Share(stream uint64, frame *wire.Frame, payload []byte, content u
 		return false
 	}
 	defer l.Flush()
-	return l.endpoint.shelf.lend(l, stream, frame, payload, content)
+	return l.endpoint.shared.send(l, stream, frame, payload, content)
 }
 
-// lend queues its frames under the lock, so that no offer of a new shelf overtakes
+// send queues its frames under the lock, so that no offer of a new pool overtakes
 // a body on the old one.
-func (s *shelf) lend(l *Link, stream uint64, frame *wire.Frame, payload []byte, content uint64) bool {
+func (s *sharedPool) send(l *Link, stream uint64, frame *wire.Frame, payload []byte, content uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l.ctx.Err() != nil || s.id == 0 && !s.open() {
 		return false
 	}
-	if l.loan.shelf != s.id {
-		l.loan = loan{shelf: s.id}
+	if l.share.offered != s.id {
+		l.share = poolShare{offered: s.id}
 		offer := &wire.SharedPool{Step: wire.SharedPool_OFFER, Id: s.id, Fd: uint32(s.descriptor)}
 		l.Queue(High, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: offer}}, nil)
 	}
 	i := s.slotFor(content)
-	if i < 0 || !l.loan.mapped {
+	if i < 0 || !l.share.mapped {
 		return false
 	}
 	if s.slots[i].content != content {
@@ -80,7 +80,7 @@ func (s *shelf) lend(l *Link, stream uint64, frame *wire.Frame, payload []byte, 
 	}
 	s.uses++
 	s.slots[i] = slot{content, s.slots[i].readers + 1, s.uses}
-	l.loan.reading[i]++
+	l.share.reading[i]++
 	frame.Stream, frame.Length = stream, uint64(len(payload))
 	frame.Body = &wire.Frame_Payload{Payload: &wire.Body{Pool: s.id, Slot: uint32(i)}}
 	l.Queue(High, frame, nil)
@@ -89,7 +89,7 @@ func (s *shelf) lend(l *Link, stream uint64, frame *wire.Frame, payload []byte, 
 
 // slotFor returns the slot with that content, or the one that has been free the
 // longest, or -1.
-func (s *shelf) slotFor(content uint64) int {
+func (s *sharedPool) slotFor(content uint64) int {
 	free := -1
 	for i, slot := range s.slots {
 		if slot.content == content {
@@ -102,7 +102,7 @@ func (s *shelf) slotFor(content uint64) int {
 	return free
 }
 
-func (s *shelf) open() bool {
+func (s *sharedPool) open() bool {
 	id := rand.Uint64() | 1
 	var err error
 	if s.memory, s.descriptor, err = createShared(id); err == nil {
@@ -111,40 +111,41 @@ func (s *shelf) open() bool {
 	return err == nil
 }
 
-// abandon leaves the memory to those who have mapped it. The caller holds s.mu.
-func (s *shelf) abandon() {
+// abandon gives up the memory, which lives on for peers that have mapped it.
+// The caller holds s.mu.
+func (s *sharedPool) abandon() {
 	if s.id != 0 {
 		closeShared(s.memory, s.descriptor)
 	}
 	s.id, s.memory, s.slots = 0, nil, [slots]slot{}
 }
 
-func (s *shelf) close() {
+func (s *sharedPool) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.abandon()
 }
 
-// endLoan is for a link that has ended. Its peer may only be frozen, and read a
+// forgetLink is for a link that has ended. Its peer may only be frozen, and read a
 // slot when it wakes, so that slot must never change again.
-func (s *shelf) endLoan(l *Link) {
+func (s *sharedPool) forgetLink(l *Link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.loan.shelf == s.id && l.loan.reading != [slots]int{} {
+	if l.share.offered == s.id && l.share.reading != [slots]int{} {
 		s.abandon()
 	}
-	l.loan = loan{}
+	l.share = poolShare{}
 }
 
-func (s *shelf) onAnswer(l *Link, answer *wire.SharedPool) {
+func (s *sharedPool) onAnswer(l *Link, answer *wire.SharedPool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch i := answer.GetSlot(); {
-	case answer.GetId() != s.id || l.loan.shelf != s.id:
+	case answer.GetId() != s.id || l.share.offered != s.id:
 	case answer.GetStep() == wire.SharedPool_MAPPED:
-		l.loan.mapped = true
-	case answer.GetStep() == wire.SharedPool_READ && i < slots && l.loan.reading[i] > 0:
-		l.loan.reading[i]--
+		l.share.mapped = true
+	case answer.GetStep() == wire.SharedPool_READ && i < slots && l.share.reading[i] > 0:
+		l.share.reading[i]--
 		s.slots[i].readers--
 	}
 }

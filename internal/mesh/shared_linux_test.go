@@ -33,7 +33,7 @@ func roundTrip(a, b *station) {
 	a.expectFrame(0)
 }
 
-// offered returns a link whose peer has had the chance to map the shelf.
+// offered returns a link whose peer has had the chance to map the pool.
 func offered(a, b *station) *Link {
 	a.t.Helper()
 	roundTrip(a, b)
@@ -45,21 +45,7 @@ func offered(a, b *station) *Link {
 	return l
 }
 
-// freeze stops the reader at the far end of a link.
-func freeze(l *Link, b *station) (thaw func()) {
-	frozen, thawed := make(chan struct{}), make(chan struct{})
-	port := b.Attach(func(e Event) {
-		if _, isFrame := e.(*Frame); isFrame {
-			close(frozen)
-			<-thawed
-		}
-	})
-	l.SendNow(High, &wire.Frame{To: port.Number(), From: 1}, nil)
-	<-frozen
-	return func() { close(thawed) }
-}
-
-func mappedShelves(t *testing.T) int {
+func mappedPools(t *testing.T) int {
 	maps, err := os.ReadFile("/proc/self/maps")
 	noError(t, err)
 	return strings.Count(string(maps), "/memfd:muster-")
@@ -69,7 +55,7 @@ func TestOnlyUnixSocketsShareMemory(t *testing.T) {
 	overEachSocket(t, func(t *testing.T, a, b *station) {
 		l := offered(a, b)
 		for content := 1; content <= 3*slots; content++ {
-			if shared := share(l, numbered(content), content); shared != a.cfg.Settings.unixSockets() {
+			if shared := share(l, numbered(content), content); shared != (a.cfg.Settings == Settings{}) {
 				t.Fatalf("content %d: Share returned %t", content, shared)
 			} else if shared {
 				b.expectShared(content)
@@ -77,12 +63,12 @@ func TestOnlyUnixSocketsShareMemory(t *testing.T) {
 			}
 		}
 	})
-	if left := mappedShelves(t); left > 0 {
-		t.Errorf("%d shelves are still mapped", left)
+	if left := mappedPools(t); left > 0 {
+		t.Errorf("%d pools are still mapped", left)
 	}
 }
 
-func TestFullShelfKeepsWhatIsUnread(t *testing.T) {
+func TestFullPoolKeepsWhatIsUnread(t *testing.T) {
 	root := newRootStation(t)
 	a, slow, quick := root.peer(Config{}), root.peer(Config{}), root.peer(Config{})
 	toSlow, toQuick := offered(a, slow), offered(a, quick)
@@ -96,7 +82,7 @@ func TestFullShelfKeepsWhatIsUnread(t *testing.T) {
 		t.Error("a slot was reused before it was read")
 	}
 	if !share(toQuick, numbered(1), 1) {
-		t.Error("content that is on the shelf needed another slot")
+		t.Error("content that is in the pool needed another slot")
 	}
 	thaw()
 	quick.expectShared(1)
@@ -130,7 +116,7 @@ func TestOfferOfAnotherFileIsIgnored(t *testing.T) {
 	file, err := os.CreateTemp(t.TempDir(), "")
 	noError(t, err)
 	defer func() { noError(t, file.Close()) }()
-	noError(t, file.Truncate(shelfSize))
+	noError(t, file.Truncate(poolSize))
 
 	l := a.Link(b.at)
 	for _, fd := range []uint32{uint32(file.Fd()), 1 << 30} {
@@ -139,4 +125,34 @@ func TestOfferOfAnotherFileIsIgnored(t *testing.T) {
 	}
 	l.SendNow(High, &wire.Frame{To: 1, From: 1, Stream: 1, Length: 1, Body: &wire.Frame_Payload{Payload: &wire.Body{Pool: 7}}}, nil)
 	b.expectDown(Broken)
+}
+
+func TestUnknownPoolStepChangesNothing(t *testing.T) {
+	root := newRootStation(t)
+	a, b := root.peer(Config{}), root.peer(Config{})
+	l := offered(a, b)
+	send := func(on *Link, step wire.SharedPool_Step) {
+		on.SendNow(High, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: &wire.SharedPool{Step: step, Id: a.shared.id}}}, nil)
+	}
+	steps := []wire.SharedPool_Step{-1, 3, 256, 258}
+	for _, step := range steps {
+		send(l, step) // taken for an offer, it would unmap the pool
+	}
+	thaw := freeze(l, b)
+	for content := 1; content <= slots; content++ {
+		share(l, numbered(content), content)
+	}
+	back := b.Link(a.at)
+	for _, step := range steps {
+		send(back, step) // taken for READ, it would free a slot
+	}
+	back.SendNow(High, numbered(0), nil)
+	a.expectFrame(0)
+	if share(l, numbered(slots+1), slots+1) {
+		t.Error("a slot was reused before it was read")
+	}
+	thaw()
+	for content := 1; content <= slots; content++ {
+		b.expectShared(content)
+	}
 }

@@ -1,12 +1,10 @@
-package mesh
+package netio
 
 import (
 	"net"
 	"net/netip"
 	"strings"
 	"testing"
-
-	"github.com/muster/muster/netio"
 )
 
 func routeFrom(local, remote string, everywhere bool) rootRoute {
@@ -30,8 +28,8 @@ func TestSplitOptionalPort(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	for want, s := range map[string]Settings{
 		"family":         {Family: 5},
-		"9-8":            {Ports: netio.PortRange{First: 9, Last: 8}},
-		"1-65536":        {Ports: netio.PortRange{First: 1, Last: 65536}},
+		"9-8":            {Ports: PortRange{First: 9, Last: 8}},
+		"1-65536":        {Ports: PortRange{First: 1, Last: 65536}},
 		`"eth0"`:         {Listen: "eth0"},
 		`"[::1]:65536"`:  {Listen: "[::1]:65536"},
 		`"two words"`:    {Advertise: "two words"},
@@ -79,7 +77,7 @@ func TestWhereAPeerIsDialed(t *testing.T) {
 		{HostPort: "[fe80::3%theirs]:7"}:            "[fe80::3%eth3]:7",
 		{HostPort: "127.0.0.1:7", BesideRoot: true}: "[fe80::1%eth3]:7",
 	} {
-		if got := e.dialAddr(to); got != want {
+		if got := e.DialAddr(to); got != want {
 			t.Errorf("%+v is dialed at %s, want %s", to, got, want)
 		}
 	}
@@ -92,7 +90,7 @@ func TestFullPortRangeIsNamed(t *testing.T) {
 	}
 	defer func() { _ = taken.Close() }()
 	port := int(addrPortOf(taken.Addr()).Port())
-	if _, err := (Settings{Ports: netio.PortRange{First: port, Last: port}}).listen("127.0.0.1", 0); err == nil || !strings.Contains(err.Error(), "are in use") {
+	if _, err := (Settings{Ports: PortRange{First: port, Last: port}}).listen("127.0.0.1", 0); err == nil || !strings.Contains(err.Error(), "are in use") {
 		t.Errorf("got %v, want an error that says the range is full", err)
 	}
 }

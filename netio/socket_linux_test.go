@@ -1,4 +1,4 @@
-package mesh
+package netio
 
 import (
 	"errors"
@@ -26,7 +26,7 @@ func TestDialThatMeetsItselfLeavesThePortFree(t *testing.T) {
 	noError(t, err)
 	noError(t, errors.Join(leavePortFree("tcp", "", socket), syscall.Bind(fd, at), syscall.Connect(fd, at), file.Close()))
 
-	root, _, err := NewRootEndpoint(Config{}, listener.Addr().String(), func(Event) {})
+	root, err := NewRootEndpoint(Config{}, listener.Addr().String())
 	noError(t, err)
 	noError(t, root.Close())
 }
@@ -45,15 +45,4 @@ func TestOnlyAWaitingDialerIsABacklog(t *testing.T) {
 		}
 	}
 	noError(t, errors.Join(conn.Close(), listener.Close()))
-}
-
-func TestSuspendedMachineIsAPause(t *testing.T) {
-	e, err := newEndpoint(Config{})
-	noError(t, err)
-	defer e.cancel()
-	e.clock.lastDate = e.clock.lastDate.Add(-time.Hour) // only the wall clock has run
-	before := e.Paused()
-	if e.tick(); before < time.Hour || e.Paused() < time.Hour {
-		t.Errorf("paused for %v before the next tick, and for %v after it", before, e.Paused())
-	}
 }

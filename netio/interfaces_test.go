@@ -1,12 +1,10 @@
-package mesh
+package netio
 
 import (
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/muster/muster/netio"
 )
 
 var interfaceLists = map[string][]string{
@@ -79,7 +77,7 @@ func TestChoiceOfInterface(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		list         string
-		family       netio.Family
+		family       Family
 		toRoot, want string
 	}{
 		"InfiniBand first":            {"", 0, "", "10.9.0.1"},
@@ -87,12 +85,12 @@ func TestChoiceOfInterface(t *testing.T) {
 		"then Docker's":               {"^ib1,eth", 0, "", "172.17.0.1"},
 		"anything before loopback":    {"lo,virbr", 0, "", "192.168.122.1"},
 		"link-local before loopback":  {"lo,ib0,veth", 0, "", "fe80::1%ib0"},
-		"routable before link-local":  {"", netio.IPv6, "", "fd00::1"},
+		"routable before link-local":  {"", IPv6, "", "fd00::1"},
 		"the route to the root":       {"^docker0", 0, "10.1.0.1", "10.1.0.1"},
 		"a root on loopback":          {"^docker0", 0, "127.0.1.1", "127.0.0.1"},
 		"a list without that route":   {"ib", 0, "10.0.0.1", "10.9.0.1"},
 		"the family of that route":    {"eth0", 0, "fd01::1", "fd00::1"},
-		"a family without that route": {"", netio.IPv6, "10.0.0.1", "fd00::1"},
+		"a family without that route": {"", IPv6, "10.0.0.1", "fd00::1"},
 	} {
 		toRoot, _ := netip.ParseAddr(c.toRoot)
 		got, why, err := Settings{Interfaces: c.list, Family: c.family}.chooseAmong(host, toRoot)
@@ -100,7 +98,7 @@ func TestChoiceOfInterface(t *testing.T) {
 			t.Errorf("%s: got %v (%s), %v; want %s", name, got, why, err, c.want)
 		}
 	}
-	for _, s := range []Settings{{Interfaces: "wlan"}, {Interfaces: "=eth"}, {Interfaces: "ib0", Family: netio.IPv4}} {
+	for _, s := range []Settings{{Interfaces: "wlan"}, {Interfaces: "=eth"}, {Interfaces: "ib0", Family: IPv4}} {
 		if got, _, err := s.chooseAmong(host, ip("10.0.0.1")); err == nil || !strings.Contains(err.Error(), "docker0, ib0, eth0, eth1") {
 			t.Errorf("%+v: got %v, %v; want an error that lists the interfaces", s, got, err)
 		}

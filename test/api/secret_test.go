@@ -85,11 +85,11 @@ func awaitHangUp(t *testing.T, conn net.Conn) {
 	t.Helper()
 	must(t, conn.SetReadDeadline(time.Now().Add(testjob.Patience)))
 	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatal("the stranger was never dropped")
+		t.Fatal("the connection was never dropped")
 	}
 }
 
-func TestStrangersAreDropped(t *testing.T) {
+func TestUnauthenticatedConnectionsAreDropped(t *testing.T) {
 	var log logbook
 	j := rootless(t, 2, log.record).cabled()
 	j.listen(muster.RootConfig{ID: j.id, Logger: zerolog.New(&log)})
@@ -105,7 +105,7 @@ func TestStrangersAreDropped(t *testing.T) {
 		for range 10 {
 			testjob.Reset(knock(t, addr, nil))
 			for _, probe := range probes {
-				// A prefix of a valid greeting may be given time to go on; this one cannot be.
+				// A prefix of a valid hello may be given time to go on; this one cannot be.
 				awaitHangUp(t, knock(t, addr, append(bytes.Clone(probe), pattern(2, kib)...)))
 			}
 		}
@@ -113,7 +113,7 @@ func TestStrangersAreDropped(t *testing.T) {
 	healthy(j.ctx, t, groups...)
 	heapGrewAtMost(t, heap, 4*mib)
 	if lines := strings.Count(log.String(), "\n") - logged; lines == 0 || lines > 60 {
-		t.Errorf("%d strangers made %d log lines:\n%s", 30*(len(probes)+1), lines, &log)
+		t.Errorf("%d connections made %d log lines:\n%s", 30*(len(probes)+1), lines, &log)
 	}
 }
 

@@ -1,4 +1,4 @@
-package mesh
+package netio
 
 import (
 	"crypto/hmac"
@@ -8,35 +8,30 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"strings"
 	"syscall"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/wire"
 )
 
 const (
 	version = 1
 	magic   = "muster"
-	// maxGreeting bounds what a stranger can make us read.
-	maxGreeting = 512
-	nonceSize   = 16
+	// maxRecord bounds what is read from a peer that has proved nothing.
+	maxRecord = 512
+	nonceSize = 16
 )
 
 var (
-	errNotMuster = errors.New("the peer does not speak muster's protocol")
-	errCrossing  = errors.New("the peer has another connection to this endpoint")
-	errAbandoned = errors.New("the dialer gave up, as when two dials cross")
-	errSecret    = errors.New("the secret is wrong")
+	errNotMuster       = errors.New("the peer does not speak muster's protocol")
+	errAbandoned       = errors.New("the dialer gave up, as when two dials cross")
+	errSecret          = classified{ErrRejected, errors.New("the secret is wrong")}
+	errAnotherEndpoint = classified{ErrRefused, errors.New("another endpoint listens there")}
 )
-
-// greeted is a connection whose peer has proved itself.
-type greeted struct {
-	conn  net.Conn
-	hello *wire.Hello
-}
 
 // handshake proves to both ends that the other holds the secret. Each proof is
 // an HMAC over both hellos, whose fresh nonces defeat a replay. The dialer
@@ -44,22 +39,32 @@ type greeted struct {
 type handshake struct {
 	conn       io.ReadWriter
 	secret     string
+	heartbeat  []byte
 	transcript []byte
 }
 
 func (e *Endpoint) hello(to uint64) *wire.Hello {
 	nonce := make([]byte, nonceSize)
 	rand.Read(nonce)
-	return &wire.Hello{
-		Version: version, Nonce: nonce, From: e.number, To: to,
+	hello := &wire.Hello{
+		Version: version, Level: uint32(wire.OwnLevel), Nonce: nonce, From: e.number, To: to,
 		FailureTimeoutNs: int64(e.cfg.FailureTimeout),
 		Root:             e.isRoot, Everywhere: e.everywhere,
 	}
+	if e.isRoot {
+		hello.RootAddrHash = hashAddr(e.cfg.ID.Addr())
+	}
+	return hello
 }
 
-// asDialer returns the listener's hello. It calls commit before the step that
-// lets the listener accept.
-func (h *handshake) asDialer(mine *wire.Hello, commit func() error) (*wire.Hello, error) {
+func hashAddr(addr string) uint64 {
+	sum := sha256.Sum256([]byte(strings.ToLower(addr)))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// asDialer returns the listener's hello. It shows that to commit before the step
+// that lets the listener accept.
+func (h *handshake) asDialer(mine *wire.Hello, commit func(theirs *wire.Hello) error) (*wire.Hello, error) {
 	theirs := &wire.Hello{}
 	if err := h.write(mine); err != nil {
 		return nil, err
@@ -68,41 +73,48 @@ func (h *handshake) asDialer(mine *wire.Hello, commit func() error) (*wire.Hello
 		return nil, err
 	}
 	if err := checkVersion(theirs); err != nil {
-		return nil, &failure{Rejected, err}
+		return nil, classified{ErrRejected, err}
 	}
 	if !meantFor(mine, theirs) {
-		return nil, &failure{Refused, errors.New("another endpoint listens there")}
+		return nil, errAnotherEndpoint
 	}
-	if err := commit(); err != nil {
+	if err := commit(theirs); err != nil {
 		return nil, err
 	}
 	hellos := h.transcript
 	if err := h.write(&wire.Proof{Mac: h.mac("dialer", hellos, 0)}); err != nil {
 		return nil, err
 	}
-	proof, err := h.awaitVerdict(time.Duration(mine.GetFailureTimeoutNs()) / beatsPerTimeout)
+	proof, err := h.awaitVerdict(limits.HeartbeatInterval(time.Duration(mine.GetFailureTimeoutNs())))
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case !hmac.Equal(proof.GetMac(), h.mac("listener", hellos, proof.GetVerdict())):
-		return nil, &failure{Rejected, errSecret}
-	case proof.GetVerdict() != wire.Proof_ACCEPTED:
-		return nil, errCrossing
+	switch verdict := proof.GetVerdict(); {
+	case verdict == wire.Proof_WRONG_SECRET:
+		return nil, errSecret
+	case verdict != wire.Proof_ACCEPTED && verdict != wire.Proof_CROSSING:
+		return nil, classified{ErrRejected, fmt.Errorf("the peer gave verdict %d, which this release of muster does not know", verdict)}
+	case !hmac.Equal(proof.GetMac(), h.mac("listener", hellos, verdict)):
+		return nil, errSecret
+	case verdict == wire.Proof_CROSSING:
+		return nil, ErrConnected
 	}
 	return theirs, nil
 }
 
-// awaitVerdict sends the link's first heartbeat if the verdict is late. Only a write
+// awaitVerdict sends a heartbeat if the verdict is late. Only a write
 // would show that the listener has lost the connection, and until then this
 // endpoint turns the listener's own dials away.
 func (h *handshake) awaitVerdict(beat time.Duration) (*wire.Proof, error) {
+	proof := &wire.Proof{}
+	if len(h.heartbeat) == 0 {
+		return proof, h.read(proof)
+	}
 	written := make(chan struct{})
 	timer := time.AfterFunc(beat, func() {
 		defer close(written)
-		_, _ = h.conn.Write(appendHeader(nil, heartbeat(), 0)) // the read meets any failure
+		_, _ = h.conn.Write(h.heartbeat) // the read meets any failure
 	})
-	proof := &wire.Proof{}
 	err := h.read(proof)
 	if !timer.Stop() {
 		<-written
@@ -111,14 +123,15 @@ func (h *handshake) awaitVerdict(beat time.Duration) (*wire.Proof, error) {
 }
 
 // asListener returns the dialer's hello once it is proved, and a function that
-// sends the verdict.
-func (h *handshake) asListener(mine *wire.Hello) (*wire.Hello, func(wire.Proof_Verdict) error, error) {
+// sends the verdict. It calls gotHello when the hello has been read.
+func (h *handshake) asListener(mine *wire.Hello, gotHello func()) (*wire.Hello, func(wire.Proof_Verdict) error, error) {
 	theirs, proof := &wire.Hello{}, &wire.Proof{}
 	if err := h.read(theirs); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, errAbandoned
 	} else if err != nil {
 		return nil, nil, err
 	}
+	gotHello()
 	// Even a dialer that will be refused learns whom it has reached.
 	if err := h.write(mine); err != nil {
 		return nil, nil, errAbandoned
@@ -173,14 +186,14 @@ func (h *handshake) write(message proto.Message) error {
 	return err
 }
 
-// read takes no byte beyond the record: the first frame may be right behind it.
+// read takes no byte beyond the record: the caller's bytes may be right behind it.
 func (h *handshake) read(message proto.Message) error {
 	prefix := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(h.conn, prefix); err != nil {
 		return fmt.Errorf("during the handshake: %w", err)
 	}
 	size := binary.BigEndian.Uint16(prefix[len(magic):])
-	if string(prefix[:len(magic)]) != magic || size > maxGreeting {
+	if string(prefix[:len(magic)]) != magic || size > maxRecord {
 		return errNotMuster
 	}
 	body := make([]byte, size)

@@ -19,11 +19,11 @@ func createShared(id uint64) (memory []byte, fd int, err error) {
 	if fd, err = unix.MemfdCreate(sharedName(id), unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
 		return nil, 0, err
 	}
-	if err = unix.Ftruncate(fd, shelfSize); err == nil {
+	if err = unix.Ftruncate(fd, poolSize); err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
 	}
 	if err == nil {
-		memory, err = unix.Mmap(fd, 0, shelfSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		memory, err = unix.Mmap(fd, 0, poolSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	}
 	if err != nil {
 		return nil, 0, errors.Join(err, unix.Close(fd))
@@ -64,10 +64,10 @@ func mapShared(conn *net.UnixConn, id uint64, peerFD int) ([]byte, error) {
 	// Reading past the end of the file would kill this process.
 	var stat unix.Stat_t
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err = cmp.Or(err, unix.Fstat(fd, &stat)); err != nil || seals&unix.F_SEAL_SHRINK == 0 || stat.Size < shelfSize {
+	if err = cmp.Or(err, unix.Fstat(fd, &stat)); err != nil || seals&unix.F_SEAL_SHRINK == 0 || stat.Size < poolSize {
 		return nil, cmp.Or(err, errors.New("the memory is short, or may shrink"))
 	}
-	return unix.Mmap(fd, 0, shelfSize, unix.PROT_READ, unix.MAP_SHARED)
+	return unix.Mmap(fd, 0, poolSize, unix.PROT_READ, unix.MAP_SHARED)
 }
 
 func peerPID(conn *net.UnixConn) (pid int32, err error) {

@@ -1,4 +1,4 @@
-package mesh
+package netio
 
 import (
 	"cmp"
@@ -13,29 +13,44 @@ import (
 	"syscall"
 
 	"github.com/muster/muster/messages"
-	"github.com/muster/muster/netio"
 )
 
-// Listen makes the endpoint listen, unless it does already, and returns its
-// address. The link to the root must have been up.
+// Listen makes the endpoint listen, unless it does already, and returns its address.
+// Call [Endpoint.DialRoot] first: by default an endpoint listens on the local
+// address that reaches the root, and without one it takes the best interface.
 func (e *Endpoint) Listen() (Address, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closing {
-		return Address{}, errEndpointClosed
+	address, why, err := e.listenOnce()
+	if why != "" {
+		e.cfg.Logger.Info().Str("addr", address.HostPort).Str("why", why).Msg("listening")
 	}
-	if e.address.Endpoint != 0 {
-		return e.address, nil
+	return address, err
+}
+
+// listenOnce also says why it chose the address, if it has just done so.
+func (e *Endpoint) listenOnce() (address Address, why string, err error) {
+	e.listenMu.Lock()
+	defer e.listenMu.Unlock()
+	if e.ctx.Err() != nil {
+		return Address{}, "", errClosed
 	}
-	s := e.cfg.Settings
-	plan, err := s.planListening(e.route)
+	if e.listeners != nil {
+		return e.address, "", nil
+	}
+	e.routeMu.Lock()
+	s, route := e.cfg.Settings, e.route
+	e.routeMu.Unlock()
+	plan, err := s.planListening(route)
 	if err != nil {
-		return Address{}, err
+		return Address{}, "", err
 	}
 	listener, err := s.listen(plan.host, plan.port)
 	if err != nil {
-		return Address{}, err
+		return Address{}, "", err
 	}
+	zone := addrPortOf(listener.Addr()).Addr().Zone()
+	e.routeMu.Lock()
+	e.listenZone = zone
+	e.routeMu.Unlock()
 	e.serveOn(listener)
 	if s.unixSockets() {
 		if local, err := s.transport().Listen("unix", unixName(e.number)); err == nil {
@@ -43,11 +58,10 @@ func (e *Endpoint) Listen() (Address, error) {
 		}
 	}
 	e.address = Address{e.number, s.advertise(plan.ip.WithZone("").String(), listener), plan.besideRoot}
-	e.cfg.Logger.Info().Str("addr", e.address.HostPort).Str("why", plan.why).Msg("listening")
-	return e.address, nil
+	return e.address, plan.why, nil
 }
 
-// listenPlan is where a rank's endpoint is to listen.
+// listenPlan is where an endpoint other than the root is to listen.
 type listenPlan struct {
 	host       string // "" is all addresses
 	port       int
@@ -91,10 +105,8 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 	public, why := host, "it was given"
 	ip, notIP := netip.ParseAddr(host)
 	switch {
-	case strings.EqualFold(host, "localhost") && s.Family == netio.IPv6:
-		host = "::1"
 	case strings.EqualFold(host, "localhost"):
-		host = "127.0.0.1"
+		host = s.loopback()
 	case host != "" && notIP != nil:
 		host = "" // its own name may not resolve yet, or resolve to 127.0.1.1
 	case (host == "" || ip.IsUnspecified()) && id.Addr() == "" && s.Advertise == "":
@@ -120,8 +132,9 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 	if e.cfg.ID.Secret() == "" && !bound.IsLoopback() {
 		e.cfg.Logger.Warn().Stringer("addr", listener.Addr()).Msg("the job has no secret, so anyone who reaches the root may join: set MUSTER_SECRET")
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.listenMu.Lock()
+	defer e.listenMu.Unlock()
+	e.address = Address{HostPort: e.cfg.ID.Addr()}
 	e.serveOn(listener)
 	return nil
 }
@@ -130,9 +143,10 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 func (s Settings) listen(host string, port int) (net.Listener, error) {
 	try := func(port int) (net.Listener, error) {
 		addr := net.JoinHostPort(host, strconv.Itoa(port))
-		return s.transport().Listen(s.network(addr), addr)
+		listener, err := s.transport().Listen(s.network(addr), addr)
+		return listener, explainListen(err)
 	}
-	if port != 0 || s.Ports == (netio.PortRange{}) {
+	if port != 0 || s.Ports == (PortRange{}) {
 		listener, err := try(port)
 		if port == 0 && errors.Is(err, syscall.EADDRINUSE) {
 			err = fmt.Errorf("the host is out of ephemeral ports, and needs one for each listener and each TCP connection: %w", err)

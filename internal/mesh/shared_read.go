@@ -1,0 +1,60 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/muster/muster/internal/wire"
+)
+
+// peerPool is a reader's mapping of the shared-memory pool at the far end of its link.
+type peerPool struct {
+	id     uint64
+	memory []byte
+}
+
+func (p *peerPool) close() {
+	if p.memory != nil {
+		unmapShared(p.memory)
+	}
+	*p = peerPool{}
+}
+
+func (r *reader) onSharedPool(m *wire.SharedPool) {
+	l := r.link
+	if m.GetStep() != wire.SharedPool_OFFER {
+		l.endpoint.shared.onAnswer(l, m)
+		return
+	}
+	r.pool.close()
+	memory, err := []byte(nil), errors.ErrUnsupported
+	if conn, ok := r.conn.(*net.UnixConn); ok {
+		memory, err = mapShared(conn, m.GetId(), int(m.GetFd()))
+	}
+	if err != nil {
+		l.endpoint.cfg.Logger.Debug().Err(err).Msg("a peer's shared memory is out of reach, so its data comes by socket")
+		return
+	}
+	r.pool = peerPool{m.GetId(), memory}
+	r.answerPool(wire.SharedPool_MAPPED, 0)
+}
+
+func (r *reader) answerPool(step wire.SharedPool_Step, slot uint32) {
+	r.link.Send(Urgent, &wire.Frame{Body: &wire.Frame_SharedPool{SharedPool: &wire.SharedPool{Step: step, Id: r.pool.id, Slot: slot}}}, nil)
+}
+
+// readShared reads a stream whose payload is in the peer's pool.
+func (r *reader) readShared(f *Frame) (*Frame, error) {
+	body, length := f.Header.GetPayload(), f.Header.GetLength()
+	if body.GetPool() != r.pool.id || body.GetSlot() >= slots || length > slotSize {
+		return nil, fmt.Errorf("stream %d is not in a pool that is mapped", f.Header.GetStream())
+	}
+	a, err := r.link.in.begin(f, int(length))
+	if err != nil {
+		return nil, err
+	}
+	r.link.in.add(a, r.pool.memory[body.GetSlot()*slotSize:][:length])
+	r.answerPool(wire.SharedPool_READ, body.GetSlot())
+	return r.link.in.end(a), nil
+}
