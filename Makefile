@@ -8,7 +8,7 @@ MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-norace test-modules test-cluster test-compat test-protoactor apidiff soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -29,7 +29,10 @@ test-modules: ## Run the tests of the nested modules
 	set -e; for m in $(NESTED); do go -C $$m test -race ./...; done
 
 test-cluster: ## Run real launchers and networks in namespaces; needs root
-	go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+	PATH="$$PATH:$(CURDIR)/bin/conda/bin" go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+
+prterun: ## Fetch prterun, which test-cluster needs and Debian 12 lacks; needs micromamba
+	test -x bin/conda/bin/prterun || micromamba create -qy -p "$(CURDIR)/bin/conda" -c conda-forge openmpi=5
 
 test-compat: ## Run jobs that mix this checkout with the first release; needs git history
 	go test -tags compat -count 1 ./test/compat/...

@@ -13,15 +13,18 @@ import (
 //	RANK, WORLD_SIZE                            torchrun
 //	OMPI_COMM_WORLD_RANK, OMPI_COMM_WORLD_SIZE  Open MPI
 //	PMI_RANK, PMI_SIZE                          MPICH
+//	PMIX_RANK, MUSTER_SIZE                      prterun
 //	SLURM_PROCID, SLURM_STEP_NUM_TASKS          srun
+//	PALS_RANKID, MUSTER_SIZE                    Cray PALS
 //	JOB_COMPLETION_INDEX, MUSTER_SIZE           a Kubernetes Indexed Job
 //
 // With no launcher, the group is this one process. The root is the token in
 // MUSTER_ID, if that is set. Otherwise rank 0 hosts it, with MUSTER_SECRET, at
 // MUSTER_ADDR, NCCL_COMM_ID or the address that torchrun or srun implies.
 //
-// The logger writes warnings to stderr. An error names the variable to set or
-// correct. All variables are listed in docs/settings.md.
+// The logger writes warnings to stderr, among them any about NCCL_ values that were
+// ignored. An error names the variable to set or correct. All variables are listed
+// in docs/settings.md.
 func FromEnv() (Config, error) {
 	env := environ.Env(os.Getenv)
 	job, err := env.Job()
@@ -34,7 +37,7 @@ func FromEnv() (Config, error) {
 	}
 	return Config{
 		ID: job.ID, Rank: job.Rank, Size: job.Size, HostRoot: job.HostRoot,
-		Host: s.Host, FailureTimeout: s.FailureTimeout, Logger: s.Logger(os.Stderr),
+		Host: s.Host, FailureTimeout: s.FailureTimeout, Logger: s.Logger(os.Stderr, job.Warning),
 		Net: s.Net,
 	}, nil
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unique"
+
+	"github.com/muster/muster/internal/origin"
 )
 
 const (
@@ -28,7 +30,11 @@ type ID struct {
 	// A handle prints as a pointer even where fmt cannot call String, such as
 	// in an unexported field of the caller's struct.
 	secret unique.Handle[string]
+	originHolder
 }
+
+// The alias keeps the embedded field unexported.
+type originHolder = origin.Holder
 
 // NewID returns the ID of the root at addr, a host:port. The secret may be empty.
 func NewID(addr, secret string) (ID, error) {
@@ -46,12 +52,14 @@ func NewID(addr, secret string) (ID, error) {
 }
 
 // ParseID reads a token, as [ID.Token] writes it, or a bare host:port. Its
-// errors never quote the input, which may hold a secret.
+// errors never quote the input, which may hold a secret. A byte-order mark and
+// white space around the token are dropped.
 func ParseID(s string) (ID, error) {
-	if len(s) > maxTokenLen {
-		return ID{}, fmt.Errorf("muster: bad ID: longer than %d bytes; %s", maxTokenLen, addrForms)
+	text := strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
+	if err := checkText(text); err != nil {
+		return ID{}, fmt.Errorf("muster: bad ID: %w; %s", err, addrForms)
 	}
-	rest, isToken := strings.CutPrefix(strings.TrimSpace(s), scheme)
+	rest, isToken := strings.CutPrefix(text, scheme)
 	escaped, addr, hasSecret := strings.Cut(rest, "@")
 	if !hasSecret {
 		return NewID(rest, "")
@@ -61,6 +69,21 @@ func ParseID(s string) (ID, error) {
 		return ID{}, fmt.Errorf("muster: bad ID: a token reads %sSECRET@ADDRESS; as the address, %s", scheme, addrForms)
 	}
 	return NewID(addr, secret)
+}
+
+// checkText names what can go wrong on a token's way through a file.
+func checkText(text string) error {
+	switch {
+	case text == "":
+		return errors.New("the token is empty")
+	case strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") || strings.Contains(text, "\x00:\x00"):
+		return errors.New("the token is in UTF-16: save it as UTF-8")
+	case len(text) > maxTokenLen:
+		return fmt.Errorf("longer than %d bytes", maxTokenLen)
+	case strings.ContainsAny(text, "\r\n"):
+		return errors.New("the token has more than one line")
+	}
+	return nil
 }
 
 func checkAddr(addr string) error {

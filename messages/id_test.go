@@ -17,6 +17,7 @@ var wellFormed = []struct{ text, addr, secret string }{
 	{"[fe80::1%eth0.5]:80", "[fe80::1%eth0.5]:80", ""},
 	{"muster://node_a:80", "node_a:80", ""},
 	{" muster://hush@node:80\n", "node:80", "hush"},
+	{"\ufeffmuster://hush@node:80\r\n\r\n", "node:80", "hush"},
 	{"muster://a%40b%3A%2F%25+c@[::1]:80", "[::1]:80", "a@b:/% c"},
 }
 
@@ -41,6 +42,23 @@ func TestMalformedIDListsTheFormsButNotTheSecret(t *testing.T) {
 		says := fmt.Sprint(err)
 		if !strings.Contains(says, "ipv4:port, hostname:port or [ipv6]:port") || strings.Contains(says, "hush") {
 			t.Errorf("%.40q: got error %v", text, err)
+		}
+	}
+}
+
+func TestDamagedTokenFileIsNamed(t *testing.T) {
+	const token = "muster://hush@node:80\r\n"
+	wide := strings.Join(strings.Split(token, ""), "\x00")
+	for text, want := range map[string]string{
+		"":                         "is empty",
+		"\ufeff\r\n":               "is empty",
+		"\xff\xfe" + wide + "\x00": "UTF-16",
+		"\xfe\xff\x00" + wide:      "UTF-16",
+		wide + "\x00":              "UTF-16",
+		token + token:              "more than one line",
+	} {
+		if _, err := messages.ParseID(text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got error %v, want one with %q", text, err, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,7 +48,7 @@ func findJobs(tokenFile string, launcher int) ([]jobs.Job, error) {
 	case launcher != 0:
 		return nil, fmt.Errorf("process %d is not a `muster run` of yours", launcher)
 	}
-	return nil, errors.New("no job of yours is running here; for another, use --token-file, or set MUSTER_ID, or MUSTER_ADDR and MUSTER_SECRET")
+	return nil, errors.New("no job of yours is running here, and MUSTER_ID is empty; use --token-file, or set MUSTER_ID, or MUSTER_ADDR and MUSTER_SECRET")
 }
 
 func readToken(path string) (muster.ID, error) {
@@ -61,7 +62,11 @@ func readToken(path string) (muster.ID, error) {
 	if err != nil {
 		return muster.ID{}, fmt.Errorf("--token-file: %w", err)
 	}
-	return muster.ParseID(string(token))
+	id, err := muster.ParseID(string(token))
+	if err != nil {
+		return muster.ID{}, errors.New("--token-file: " + strings.TrimPrefix(err.Error(), "muster: "))
+	}
+	return id, nil
 }
 
 func completeJobs(*cobra.Command, []string, string) (choices []cobra.Completion, _ cobra.ShellCompDirective) {

@@ -31,6 +31,9 @@ spec:
   completions: 4
   parallelism: 4
   backoffLimit: 6
+  # By default a deleted pod is replaced while it still runs, and the replacement
+  # would be refused as a second claim on its rank.
+  podReplacementPolicy: Failed
   template:
     metadata:
       labels:

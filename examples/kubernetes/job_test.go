@@ -76,6 +76,7 @@ func TestObjectsFitTogether(t *testing.T) {
 	for claim, holds := range map[string]bool{
 		"pods get an index":                *job.CompletionMode == batch.IndexedCompletion,
 		"all ranks run at once":            *job.Parallelism == *job.Completions,
+		"a rank has one pod at a time":     job.PodReplacementPolicy != nil && *job.PodReplacementPolicy == batch.Failed,
 		"MUSTER_SIZE counts the pods":      env["MUSTER_SIZE"].Value == fmt.Sprint(*job.Completions),
 		"MUSTER_ADDR is pod 0":             env["MUSTER_ADDR"].Value == root,
 		"MUSTER_SECRET is in the Secret":   secret.Name == m.secret.Name && m.secret.StringData[secret.Key] != "",

@@ -26,10 +26,26 @@ func (e Env) get(names ...string) variable {
 	return variable{name: names[0]}
 }
 
+// with returns e with one variable replaced.
+func (e Env) with(name, value string) Env {
+	return func(wanted string) string {
+		if wanted == name {
+			return value
+		}
+		return e(wanted)
+	}
+}
+
+// same reports whether two variables hold the same number.
+func (e Env) same(name, other string) bool {
+	n, err := strconv.Atoi(e.get(name).value)
+	return err == nil && e.get(other).is(n)
+}
+
 // unquote drops the spaces and quotes around a value. Docker's --env-file keeps
-// quotes, and a Kubernetes Secret made from a file keeps its last newline.
+// quotes, and a value taken from a file keeps its byte-order mark and last newline.
 func unquote(s string) string {
-	s = strings.TrimSpace(s)
+	s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
 	for len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') {
 		s = strings.TrimSpace(s[1 : len(s)-1])
 	}
@@ -37,6 +53,11 @@ func unquote(s string) string {
 }
 
 func (v variable) isSet() bool { return v.value != "" }
+
+func (v variable) is(want int) bool {
+	n, err := strconv.Atoi(v.value)
+	return err == nil && n == want
+}
 
 // invalid returns the error for a bad value. It quotes the value, so it is not
 // for variables that may hold a secret.

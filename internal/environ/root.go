@@ -6,8 +6,10 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/origin"
 	"github.com/muster/muster/messages"
 )
 
@@ -16,8 +18,9 @@ var ErrNoJob = errors.New("no job is named")
 
 // ID finds the root of the job for a process that is not one of its ranks.
 func (e Env) ID() (messages.ID, error) {
-	for _, f := range families {
-		if id, err := e.rootOf(f); err != nil || id != (messages.ID{}) {
+	for _, l := range launchers {
+		if id, err := e.rootOf(l); err != nil || id != (messages.ID{}) {
+			origin.Of(&id).Job = "" // a step may ask after another
 			return id, err
 		}
 	}
@@ -25,34 +28,83 @@ func (e Env) ID() (messages.ID, error) {
 }
 
 // Secret returns MUSTER_SECRET.
-func (e Env) Secret() string { return e.get("MUSTER_SECRET").value }
+func (e Env) Secret() (string, error) {
+	secret := e.get("MUSTER_SECRET").value
+	// A shell drops the zero bytes of UTF-16, which leaves its mark and ASCII.
+	if len(secret) > 2 && (secret[:2] == "\xff\xfe" || secret[:2] == "\xfe\xff") && utf8.ValidString(secret[2:]) {
+		return "", fault.Invalid("MUSTER_SECRET comes from a file in UTF-16: save that as UTF-8")
+	}
+	return secret, nil
+}
 
 // rootOf returns the root that the user set or else the launcher's own, and a
 // zero ID if there is neither.
-func (e Env) rootOf(f family) (messages.ID, error) {
+func (e Env) rootOf(l *launcher) (id messages.ID, err error) {
+	var addr string
+	var from origin.Origin
 	if token := e.get("MUSTER_ID"); token.isSet() {
-		id, err := messages.ParseID(token.value)
-		if err != nil || id.Secret() != "" {
+		// The token says which job is meant, whoever has started this process.
+		if id, err = messages.ParseID(token.value); err != nil || id.Secret() != "" {
 			return id, blame(token.name, err)
 		}
-		return messages.NewID(id.Addr(), e.Secret())
+		addr = id.Addr()
+	} else {
+		if addr, from.Implied, err = e.rootAddr(l); err != nil || addr == "" {
+			return messages.ID{}, err
+		}
+		from.Job = e.jobName(l)
 	}
-	addr, err := e.addrOf(f)
-	if err != nil || addr == "" {
+	secret, err := e.Secret()
+	if err != nil {
 		return messages.ID{}, err
 	}
-	return messages.NewID(addr, e.Secret())
+	if id, err = messages.NewID(addr, secret); err != nil {
+		return messages.ID{}, err
+	}
+	*origin.Of(&id) = from
+	return id, nil
 }
 
-// addrOf returns where rank 0 is to host the root, or "".
-func (e Env) addrOf(f family) (string, error) {
-	if addr := e.get("MUSTER_ADDR", "NCCL_COMM_ID"); addr.isSet() {
-		return checkedAddr(addr.name, addr.value)
+// rootAddr returns where a rank is to host the root, or "", and the variables
+// that imply that address if the user has not chosen it.
+func (e Env) rootAddr(l *launcher) (addr, implied string, err error) {
+	switch chosen := e.get("MUSTER_ADDR"); {
+	case chosen.isSet():
+		addr, err = checkedAddr(chosen.name, chosen.value)
+		return addr, "", err
+	case e.ncclAddr() != "":
+		return e.ncclAddr(), "NCCL_COMM_ID", nil
+	case l == nil || l.root == nil:
+		return "", "", nil
 	}
-	if f.root == nil {
-		return "", nil
+	addr, err = l.root(e)
+	return addr, l.rootFrom, err
+}
+
+// ncclAddr returns NCCL_COMM_ID, or "" if that is unset or no address.
+func (e Env) ncclAddr() string {
+	addr, _ := checkedAddr("", e.get("NCCL_COMM_ID").value) // see checkNCCLAddr
+	return addr
+}
+
+func (e Env) checkNCCLAddr() (err error) {
+	if v := e.get("NCCL_COMM_ID"); v.isSet() {
+		_, err = checkedAddr(v.name, v.value)
 	}
-	return f.root(e)
+	return err
+}
+
+// noRoot returns the error for several ranks that have nowhere to meet.
+func (e Env) noRoot(l *launcher, size int) error {
+	if err := e.checkNCCLAddr(); err != nil {
+		return err
+	}
+	var also string
+	if l == torchrun {
+		also = ", or both MASTER_ADDR and MASTER_PORT"
+	}
+	return fault.Invalid("%s is %d, but there is no root, as MUSTER_ADDR and MUSTER_ID are empty: "+
+		"set MUSTER_ADDR to a host:port on rank 0's host%s, or MUSTER_ID to the token of a running root", l.size, size, also)
 }
 
 // checkedAddr returns a host:port in lower case, but for its zone: interface
@@ -70,8 +122,10 @@ func blame(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.Invalid("%s: %s", name, strings.TrimPrefix(err.Error(), "muster: "))
+	return fault.Invalid("%s: %s", name, plain(err))
 }
+
+func plain(err error) string { return strings.TrimPrefix(err.Error(), "muster: ") }
 
 // torchrunRoot takes the port after MASTER_PORT, which torchrun holds itself.
 func torchrunRoot(e Env) (string, error) {

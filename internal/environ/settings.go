@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"io"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
@@ -22,6 +24,8 @@ type Settings struct {
 	FailureTimeout time.Duration
 	Level          zerolog.Level // warn where nothing was set
 	Net            netio.Settings
+	// Warnings are about the values that were ignored.
+	Warnings []string
 }
 
 var (
@@ -41,12 +45,16 @@ var (
 // Settings reads the variables that do not depend on a launcher. A MUSTER_
 // variable takes precedence over its NCCL_ twin.
 func (e Env) Settings() (Settings, error) {
-	s := Settings{Net: netio.Settings{Interfaces: e.get("MUSTER_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME").value}}
+	s := Settings{Level: zerolog.WarnLevel}
+	if err := e.checkNCCLAddr(); err != nil {
+		s.ignore(err)
+	}
 	err := cmp.Or(
-		choose(&s.Level, e.get("MUSTER_DEBUG", "NCCL_DEBUG"), levels, "NONE, ERROR, VERSION, WARN, INFO, DEBUG or TRACE"),
-		choose(&s.Net.Family, e.get("MUSTER_SOCKET_FAMILY", "NCCL_SOCKET_FAMILY"), addressFamilies, "AF_INET or AF_INET6"),
+		s.readTwins(e.get("MUSTER_DEBUG", "NCCL_DEBUG"), s.readLevel),
+		s.readTwins(e.get("MUSTER_SOCKET_FAMILY", "NCCL_SOCKET_FAMILY"), s.readFamily),
+		s.readTwins(e.get("MUSTER_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), s.readInterfaces),
+		s.readTwins(e.get("MUSTER_HOST", "NCCL_HOSTID"), s.readHost),
 		choose(&s.Net.TCPOnly, e.get("MUSTER_TCP_ONLY"), switches, "1 or 0"),
-		s.readHost(e.get("MUSTER_HOST")),
 		s.readFailureTimeout(e.get("MUSTER_FAILURE_TIMEOUT")),
 		s.readListen(e.get("MUSTER_LISTEN")),
 		s.readAdvertise(e.get("MUSTER_ADVERTISE")),
@@ -55,10 +63,66 @@ func (e Env) Settings() (Settings, error) {
 	return s, err
 }
 
-// Logger returns a logger that writes plain lines to out, at s.Level.
-func (s Settings) Logger(out io.Writer) zerolog.Logger {
+// Logger returns a logger that writes plain lines to out, at s.Level. It has
+// logged s.Warnings, and those of more that are not empty.
+func (s Settings) Logger(out io.Writer, more ...string) zerolog.Logger {
 	console := zerolog.ConsoleWriter{Out: out, NoColor: true, TimeFormat: time.TimeOnly}
-	return zerolog.New(console).Level(s.Level).With().Timestamp().Logger()
+	log := zerolog.New(console).Level(s.Level).With().Timestamp().Logger()
+	for _, warning := range slices.Concat(s.Warnings, more) {
+		if warning != "" {
+			log.Warn().Msg(warning)
+		}
+	}
+	return log
+}
+
+// readTwins only warns of a bad value in NCCL's variable. NCCL passes over what
+// it does not know, so such values last for years in a cluster's profile.
+func (s *Settings) readTwins(v variable, read func(variable) error) error {
+	err := read(v)
+	if err != nil && strings.HasPrefix(v.name, "NCCL_") {
+		s.ignore(err)
+		return nil
+	}
+	return err
+}
+
+func (s *Settings) ignore(err error) { s.Warnings = append(s.Warnings, "ignoring "+plain(err)) }
+
+func (s *Settings) readLevel(v variable) error {
+	return choose(&s.Level, v, levels, "NONE, ERROR, VERSION, WARN, INFO, DEBUG or TRACE")
+}
+
+func (s *Settings) readFamily(v variable) error {
+	return choose(&s.Net.Family, v, addressFamilies, "AF_INET or AF_INET6")
+}
+
+// readInterfaces keeps the names that can match under NCCL's rules. There ^ and =
+// count only at the start of the list, and a name ends at a colon.
+func (s *Settings) readInterfaces(v variable) error {
+	if !v.isSet() {
+		return nil
+	}
+	list := strings.TrimPrefix(strings.TrimPrefix(v.value, "^"), "=")
+	var names, misplaced []string
+	for item := range strings.SplitSeq(list, ",") {
+		name, _, _ := strings.Cut(strings.TrimSpace(item), ":")
+		if strings.ContainsAny(name, "^=") {
+			misplaced = append(misplaced, name)
+		} else if name != "" {
+			names = append(names, name)
+		}
+	}
+	if names != nil {
+		s.Net.Interfaces = strings.TrimSuffix(v.value, list) + strings.Join(names, ",")
+	}
+	switch {
+	case misplaced != nil:
+		return fault.Invalid("%.80q in %s=%.80q: ^ and = go once at the start of the list, in that order", strings.Join(misplaced, ","), v.name, v.value)
+	case names == nil:
+		return v.invalid("names of interfaces, with commas between")
+	}
+	return nil
 }
 
 func choose[T any](field *T, v variable, choices map[string]T, want string) error {

@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,12 @@ func TestSettings(t *testing.T) {
 		"MUSTER_HOST=Rack-1;MUSTER_FAILURE_TIMEOUT='1M30S';MUSTER_TCP_ONLY=Yes": {
 			Level: zerolog.WarnLevel, Host: "Rack-1", FailureTimeout: 90 * time.Second, Net: netio.Settings{TCPOnly: true},
 		},
+		"NCCL_HOSTID=pod-7":                  {Level: zerolog.WarnLevel, Host: "pod-7"},
+		"NCCL_HOSTID=pod-7;MUSTER_HOST=rack": {Level: zerolog.WarnLevel, Host: "rack"},
+		"NCCL_SOCKET_IFNAME=^=eth0:1, ib0,":  {Level: zerolog.WarnLevel, Net: netio.Settings{Interfaces: "^=eth0,ib0"}},
+		"MUSTER_FAILURE_TIMEOUT=010s;MUSTER_PORTS=07000-07010": {
+			Level: zerolog.WarnLevel, FailureTimeout: 10 * time.Second, Net: netio.Settings{Ports: netio.PortRange{First: 7000, Last: 7010}},
+		},
 		"MUSTER_LISTEN=::;MUSTER_ADVERTISE=gateway;MUSTER_PORTS=7000 - 7099": {
 			Level: zerolog.WarnLevel, Net: netio.Settings{Listen: "::", Advertise: "gateway", Ports: netio.PortRange{First: 7000, Last: 7099}},
 		},
@@ -29,7 +36,7 @@ func TestSettings(t *testing.T) {
 			Level: zerolog.WarnLevel, Net: netio.Settings{Listen: "0.0.0.0:1", Advertise: "[fd00::1]:2", Ports: netio.PortRange{First: 7000, Last: 7000}},
 		},
 	} {
-		if got, err := env(vars).Settings(); err != nil || got != want {
+		if got, err := env(vars).Settings(); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v, %v\nwant %+v", vars, got, err, want)
 		}
 	}
@@ -37,7 +44,7 @@ func TestSettings(t *testing.T) {
 
 func TestSettingsErrorsNameTheVariable(t *testing.T) {
 	for _, assignment := range []string{
-		"NCCL_DEBUG=loud", "MUSTER_DEBUG=1", "NCCL_SOCKET_FAMILY=AF_UNIX", "MUSTER_TCP_ONLY=maybe",
+		"MUSTER_DEBUG=WARNING", "MUSTER_SOCKET_FAMILY=AF_UNSPEC", "MUSTER_SOCKET_IFNAME=^a,^b", "MUSTER_SOCKET_IFNAME=^", "MUSTER_TCP_ONLY=maybe",
 		"MUSTER_FAILURE_TIMEOUT=10", "MUSTER_FAILURE_TIMEOUT=1ms", "MUSTER_HOST=" + strings.Repeat("h", 256),
 		"MUSTER_LISTEN=eth0", "MUSTER_ADVERTISE=two words", "MUSTER_ADVERTISE=a:0",
 		"MUSTER_PORTS=0", "MUSTER_PORTS=9-8", "MUSTER_PORTS=1-65536", "MUSTER_PORTS=7000-",
@@ -45,6 +52,30 @@ func TestSettingsErrorsNameTheVariable(t *testing.T) {
 		_, err := env(assignment).Settings()
 		name, _, _ := strings.Cut(assignment, "=")
 		wantError(t, err, name+"=")
+	}
+}
+
+func TestBadNCCLValuesAreOnlyWarnedOf(t *testing.T) {
+	for assignment, interfaces := range map[string]string{
+		"NCCL_DEBUG=WARNING":                      "",
+		"NCCL_SOCKET_FAMILY=AF_UNSPEC":            "",
+		"NCCL_SOCKET_IFNAME=^docker0,^virbr0":     "^docker0",
+		"NCCL_SOCKET_IFNAME==eth0,=eth1":          "=eth0",
+		"NCCL_SOCKET_IFNAME=^":                    "",
+		"NCCL_COMM_ID=head":                       "",
+		"NCCL_HOSTID=" + strings.Repeat("h", 256): "",
+	} {
+		got, err := env(assignment).Settings()
+		var out strings.Builder
+		got.Logger(&out)
+		name, _, _ := strings.Cut(assignment, "=")
+		if log := out.String(); strings.Count(log, "WRN ignoring ") != 1 || !strings.Contains(log, name) {
+			t.Errorf("%s: logged %q", assignment, log)
+		}
+		got.Warnings = nil
+		if want := (Settings{Level: zerolog.WarnLevel, Net: netio.Settings{Interfaces: interfaces}}); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v", assignment, got, err)
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ package cluster
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -37,13 +39,49 @@ func TestByHand(t *testing.T) {
 }
 
 func TestMPI(t *testing.T) {
-	for heading, bare := range map[string]string{"Open MPI": "mpirun -n 2 ./app", "MPICH": "mpiexec -n 2 ./app"} {
+	for heading, mpi := range map[string]string{"Open MPI": "mpirun", "MPICH": "mpiexec"} {
 		t.Run(heading, func(t *testing.T) {
 			h := connect(newHosts(t, 1))[0]
 			job{h.start(launcherDoc(t, heading)[0], mpiEnv...)}.completes(4, 1)
-			h.start(bare, mpiEnv...).failsSaying("set MUSTER_ADDR")
+			h.start(mpi+" -n 2 ./app", mpiEnv...).failsSaying("set MUSTER_ADDR")
+			h.start("RANK=0 WORLD_SIZE=1 "+mpi+" -n 2 ./app", mpiEnv...).failsSaying("WORLD_SIZE is 1, but")
+
+			h.start(mpi+" -n 2 muster run -n 2 -- ./app", mpiEnv...).failsSaying("set --addr")
+			job{h.start(mpi+" -n 2 muster run -n 2 --addr node1:7000 -- ./app", mpiEnv...)}.completes(4, 1)
 		})
 	}
+}
+
+func TestPrterun(t *testing.T) {
+	t.Parallel()
+	prterun, err := exec.LookPath("prterun")
+	if err != nil {
+		t.Fatalf("%v: run make prterun, and then make test-cluster", err)
+	}
+	h := connect(newHosts(t, 1))[0]
+	h.env[0] += ":" + filepath.Dir(prterun) // PATH
+	h.env = append(h.env, "PRTE_ALLOW_RUN_AS_ROOT=1", "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe")
+
+	job{h.start(launcherDoc(t, "prterun")[0])}.completes(4, 1)
+	h.start("prterun -n 2 ./app").failsSaying("PMIX_RANK is set but MUSTER_SIZE is not")
+	h.start("RANK=0 WORLD_SIZE=1 prterun -n 2 ./app").failsSaying("WORLD_SIZE is 1, but")
+	job{h.start("prterun -n 2 muster run -n 2 --nodes 2 --addr node1:7000 -- ./app")}.completes(4, 1)
+}
+
+// The program's own root stands in for NCCL, which listens at NCCL_COMM_ID.
+func TestLaunchersLeaveNCCLItsPort(t *testing.T) {
+	t.Parallel()
+	startNodes(connect(newHosts(t, 2)), "muster run -n 1 --nodes 2 --node-rank $NODE -- env -u MUSTER_ID ./app", "NCCL_COMM_ID=node1:7000").completes(2, 1)
+}
+
+func TestNCCLSettings(t *testing.T) {
+	t.Parallel()
+	j := startRanks(connect(newHosts(t, 2)), "./app", "MUSTER_ADDR=node1:7000", "NCCL_HOSTID=rack",
+		"NCCL_DEBUG=WARNING", "NCCL_SOCKET_FAMILY=AF_UNSPEC", "NCCL_SOCKET_IFNAME=^docker0,^virbr0")
+	if formed := j.completes(2, 1); formed[0].Local != 2 {
+		t.Errorf("NCCL_HOSTID is the same, but rank 0's host has %d of 2 ranks", formed[0].Local)
+	}
+	j[0].says(`ignoring "^virbr0" in NCCL_SOCKET_IFNAME`)
 }
 
 // startNodes starts a launcher on each host, with the host's index in NODE.

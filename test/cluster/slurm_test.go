@@ -22,7 +22,7 @@ TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 NodeName=node[001,007-008] CPUs=4
 PartitionName=all Nodes=ALL Default=YES State=UP
 `
@@ -64,6 +64,9 @@ func TestSlurm(t *testing.T) {
 		{"srun", launcherDoc(t, "Slurm")[0], 6, true},
 		{"a step without the first node", "srun -w 'node[007-008]' -n 4 -m cyclic ./app", 4, true},
 		{"srun with PMI variables", "srun --mpi=pmi2 -N 3 ./app", 3, true},
+		{"srun with PMIx variables", "srun --mpi=pmix -N 1 -n 3 ./app", 3, false},
+		{"task 0 on the last node", "printf 'node008\\nnode001\\nnode008\\n' >nodes; SLURM_HOSTFILE=nodes srun -n 3 -m arbitrary ./app", 3, true},
+		{"a heterogeneous job", "srun -w node008 -n 1 ./app : -w node007 -n 2 ./app", 3, true},
 		{"an allocation with no step", batch("./app"), 1, false},
 		{"muster run", launcherDoc(t, "Slurm")[1], 6, true},
 		{"mpirun in a job", batch("export OMPI_MCA_rmaps_base_mapping_policy=node\n" + launcherDoc(t, "Open MPI")[0]), 4, true},
@@ -84,6 +87,17 @@ func TestSlurm(t *testing.T) {
 	})
 	t.Run("mpirun does not borrow a step's root", func(t *testing.T) {
 		head.in(t).start(batch("mpirun -n 6 ./app")).failsSaying("set MUSTER_ADDR")
+	})
+	t.Run("muster run names a misplaced task 0", func(t *testing.T) {
+		head.in(t).start("srun -w node008 muster run -n 1 -- ./app : -w node007 muster run -n 1 -- ./app").failsSaying("set --addr")
+	})
+	t.Run("the shell of srun --pty", func(t *testing.T) {
+		// script gives srun a terminal. The other three shells read no command.
+		shell := func(command string) *process {
+			return head.in(t).start(fmt.Sprintf(`echo '%s; exit' | script -qec 'srun -n 4 --pty bash --norc' /dev/null`, command))
+		}
+		shell("muster run -n 2 --node-timeout 1s -- ./app").failsSaying("give --nodes 1")
+		job{shell("muster run -n 2 --nodes 1 -- ./app")}.completes(2, 1)
 	})
 	t.Run("a batch script without srun", func(t *testing.T) {
 		head.in(t).start("sbatch --wait -N 3 -o batch.out --wrap ./app || { cat batch.out; false; }").failsSaying("start the program with srun")

@@ -33,6 +33,7 @@ var layers = []struct {
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
 	{[]string{"messages", "internal/wire", "internal/limits", "internal/runqueue"}, false},
+	{[]string{"internal/origin"}, false},
 }
 
 // public are the packages that users link.

@@ -72,14 +72,18 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	secret, err := env.Secret()
+	if err != nil {
+		return nil, err
+	}
 	if o.LogDir != "" {
 		if err := makeLogDir(o.LogDir); err != nil {
 			return nil, fmt.Errorf("--log-dir: %w", err)
 		}
 	}
 	return &launcher{
-		Options: o, settings: settings, secret: env.Secret(),
-		console: out, log: settings.Logger(out),
+		Options: o, settings: settings, secret: secret,
+		console: out, log: settings.Logger(out, o.placement.Warning),
 		host: newHost(o, os.Environ(), out),
 	}, nil
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -36,6 +35,8 @@ type Options struct {
 	NodeRank    int    // -1 to ask the environment
 	Addr        string // "" to ask the environment
 	NodeTimeout time.Duration
+
+	placement environ.Placement
 }
 
 func (o *Options) check() error {
@@ -63,22 +64,12 @@ func (o *Options) policy() supervisor.Policy {
 }
 
 // place fills in from the environment what the flags leave open.
-func (o *Options) place(env environ.Env) error {
-	hinted := o.NodeRank >= 0 || o.Addr != ""
-	if o.Nodes == 0 || (o.Nodes > 1 && (o.NodeRank < 0 || o.Addr == "")) {
-		p, err := env.Placement()
-		if err != nil {
-			return err
-		}
-		hinted = hinted || (p.NodeRank >= 0 && p.Addr != "")
-		o.Nodes, o.Addr = cmp.Or(o.Nodes, p.Nodes), cmp.Or(o.Addr, p.Addr)
-		if o.NodeRank < 0 && o.Nodes > 1 {
-			o.NodeRank = p.NodeRank
-		}
+func (o *Options) place(env environ.Env) (err error) {
+	if o.placement, err = env.Place(environ.Placement{Nodes: o.Nodes, NodeRank: o.NodeRank, Addr: o.Addr}); err != nil {
+		return err
 	}
+	o.Nodes, o.NodeRank, o.Addr = o.placement.Nodes, o.placement.NodeRank, o.placement.Addr
 	switch {
-	case o.Nodes == 0 && hinted:
-		return errors.New("the number of hosts is unknown: set --nodes")
 	case o.Nodes <= 1 && o.NodeRank <= 0:
 		o.Nodes, o.NodeRank = 1, 0
 		return nil

@@ -1,0 +1,22 @@
+// Package origin lets a job's ID remember what the environment said about it. An
+// ID travels wherever a program copies its Config, and the public API shows none
+// of this.
+package origin
+
+// Origin is what is known of an ID besides its address and secret. No token holds it.
+type Origin struct {
+	// Job is the launcher's name for the job, such as "Slurm step 500.64". Two
+	// processes whose jobs have different names refuse each other.
+	Job string
+	// Implied names the variables that the address was worked out from. It is
+	// empty if the user chose the address.
+	Implied string
+}
+
+// Holder gives an Origin, and no exported name, to the type that embeds it.
+type Holder struct{ held Origin }
+
+func (h *Holder) origin() *Origin { return &h.held }
+
+// Of returns the Origin inside an ID.
+func Of(id interface{ origin() *Origin }) *Origin { return id.origin() }
