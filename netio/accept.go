@@ -75,7 +75,7 @@ func (e *Endpoint) acceptLoop(listener net.Listener) {
 		case outOfDescriptors(err) && e.unproved.dropOverdue(nil):
 			continue
 		default:
-			e.dropLog.Warn().Err(err).Msg("cannot accept a connection")
+			e.log.Post(e.dropLog.Warn().Err(err), "cannot accept a connection")
 			if failing += acceptRetry; failing >= acceptPatience {
 				failing = 0
 				e.reportAcceptError(listener, err)
@@ -123,5 +123,5 @@ func (e *Endpoint) logDrop(socket net.Conn, err error) {
 	if errors.Is(err, errAbandoned) || e.ctx.Err() != nil {
 		event = e.dropLog.Debug
 	}
-	event().Stringer("from", socket.RemoteAddr()).Err(err).Msg("dropped a connection")
+	e.log.Post(event().Stringer("from", socket.RemoteAddr()).Err(err), "dropped a connection")
 }

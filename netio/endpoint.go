@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
 )
 
@@ -29,7 +30,8 @@ type Config struct {
 	// sends it ahead of the caller's bytes if the end of the handshake is late,
 	// since only a write shows that the peer has lost the connection.
 	Heartbeat []byte
-	// Logger is silent by default.
+	// Logger is silent by default. A slow one loses lines, and holds up only Close,
+	// for a second.
 	Logger zerolog.Logger
 }
 
@@ -45,6 +47,7 @@ type Endpoint struct {
 	isRoot bool
 	// everywhere says that a root listens on all addresses.
 	everywhere bool
+	log        *logging.Log
 	// dropLog reports failed handshakes, at a limited rate.
 	dropLog zerolog.Logger
 
@@ -80,6 +83,7 @@ func NewEndpoint(cfg Config) (*Endpoint, error) {
 	e := &Endpoint{
 		cfg:      cfg,
 		number:   binary.LittleEndian.Uint64(random[:]) | 1,
+		log:      logging.New(cfg.Logger),
 		dropLog:  cfg.Logger.Sample(zerolog.LevelSampler{DebugSampler: fewLines(), WarnSampler: fewLines()}),
 		accepted: make(chan acceptResult),
 		unproved: &unprovedInProcess,
@@ -131,6 +135,7 @@ func (e *Endpoint) Close() error {
 	e.listeners = nil
 	e.listenMu.Unlock()
 	e.running.Wait()
+	e.log.Flush()
 	return nil
 }
 

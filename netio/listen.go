@@ -21,7 +21,7 @@ import (
 func (e *Endpoint) Listen() (Address, error) {
 	address, why, err := e.listenOnce()
 	if why != "" {
-		e.cfg.Logger.Info().Str("addr", address.HostPort).Str("why", why).Msg("listening")
+		e.log.Post(e.log.Info().Str("addr", address.HostPort).Str("why", why), "listening")
 	}
 	return address, err
 }
@@ -128,9 +128,9 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 	}
 	bound := addrPortOf(listener.Addr()).Addr()
 	e.everywhere = bound.IsUnspecified()
-	e.cfg.Logger.Info().Stringer("id", e.cfg.ID).Stringer("addr", listener.Addr()).Str("why", why).Msg("the root is listening")
+	e.log.Post(e.log.Info().Stringer("id", e.cfg.ID).Stringer("addr", listener.Addr()).Str("why", why), "the root is listening")
 	if e.cfg.ID.Secret() == "" && !bound.IsLoopback() {
-		e.cfg.Logger.Warn().Stringer("addr", listener.Addr()).Msg("the job has no secret, so anyone who reaches the root may join: set MUSTER_SECRET")
+		e.log.Post(e.log.Warn().Stringer("addr", listener.Addr()), "the job has no secret, so anyone who reaches the root may join: set MUSTER_SECRET")
 	}
 	e.listenMu.Lock()
 	defer e.listenMu.Unlock()

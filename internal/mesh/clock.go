@@ -63,6 +63,10 @@ func (e *Endpoint) agreeOnTimeout(l *Link, theirs time.Duration) {
 	}
 }
 
+// simulatedProcess is a Transport that stands for a process among others in one
+// program, where no signal can stop its timers alone.
+type simulatedProcess interface{ WaitWhileFrozen() }
+
 func (e *Endpoint) keepTime() {
 	timer := time.NewTimer(tickPeriod(e.cfg.FailureTimeout))
 	defer timer.Stop()
@@ -72,6 +76,9 @@ func (e *Endpoint) keepTime() {
 			return
 		case <-timer.C:
 		case <-e.retime:
+		}
+		if process, simulated := e.cfg.Settings.Transport.(simulatedProcess); simulated {
+			process.WaitWhileFrozen()
 		}
 		idle, period := e.tick()
 		for _, l := range idle {

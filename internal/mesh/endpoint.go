@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
@@ -47,6 +48,7 @@ func (c Config) forSockets() netio.Config {
 // Endpoint is one listening port and its links. It is safe for concurrent use.
 type Endpoint struct {
 	cfg     Config
+	log     *logging.Log
 	sockets *netio.Endpoint
 	number  uint64
 	isRoot  bool
@@ -100,6 +102,7 @@ func newEndpoint(cfg Config, sockets *netio.Endpoint) *Endpoint {
 	cfg.FailureTimeout = cmp.Or(cfg.FailureTimeout, limits.FailureTimeout)
 	e := &Endpoint{
 		cfg:     cfg,
+		log:     logging.New(cfg.Logger),
 		sockets: sockets,
 		number:  sockets.Number(),
 		retime:  make(chan struct{}, 1),
@@ -142,6 +145,7 @@ func (e *Endpoint) Close() error {
 		e.cancel()
 		e.running.Wait()
 		e.shared.close()
+		e.log.Flush()
 	})
 	return nil
 }

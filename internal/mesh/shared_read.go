@@ -33,7 +33,7 @@ func (r *reader) onSharedPool(m *wire.SharedPool) {
 		memory, err = mapShared(conn, m.GetId(), int(m.GetFd()))
 	}
 	if err != nil {
-		l.endpoint.cfg.Logger.Debug().Err(err).Msg("a peer's shared memory is out of reach, so its data comes by socket")
+		l.endpoint.log.Post(l.endpoint.log.Debug().Err(err), "a peer's shared memory is out of reach, so its data comes by socket")
 		return
 	}
 	r.pool = peerPool{m.GetId(), memory}

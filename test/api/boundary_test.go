@@ -164,6 +164,26 @@ func TestFullMailboxDelaysOnlyItsOwner(t *testing.T) {
 	})
 }
 
+func TestStalledLogPoisonsNothing(t *testing.T) {
+	t.Parallel()
+	writer := newStall()
+	log := zerolog.New(writer)
+	j := rootless(t, 2, impatient, func(c *muster.Config) {
+		c.Logger = log
+		c.Handlers = map[string]muster.Handler{"panic": func(context.Context, int, []byte) ([]byte, error) { panic("logged") }}
+	})
+	j.listen(muster.RootConfig{ID: j.id, Logger: log})
+	defer writer.release()
+	groups := j.form()
+	receive(t, "a log line", writer.entered)
+	fails(t, errorOf(groups[0].Call(j.ctx, 1, "panic", nil))).says("logged")
+	fails(t, recvError(within(t, 2*brief), groups[0], 1, 0)).is(context.DeadlineExceeded).isNot(muster.ErrAborted)
+	healthy(j.ctx, t, groups...)
+	groups[0].Abort(errors.New("heard"))
+	poisoned(t, groups[1]).says("heard")
+	each(t, groups, (*muster.Group).Close)
+}
+
 type slowWriter struct{ logbook }
 
 func (w *slowWriter) Write(b []byte) (int, error) {

@@ -32,7 +32,7 @@ var layers = []struct {
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
-	{[]string{"messages", "internal/wire", "internal/limits", "internal/runqueue"}, false},
+	{[]string{"messages", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
 	{[]string{"internal/origin"}, false},
 }
 
