@@ -22,6 +22,9 @@ import (
 // MUSTER_ID, if that is set. Otherwise rank 0 hosts it, with MUSTER_SECRET, at
 // MUSTER_ADDR, NCCL_COMM_ID or the address that torchrun or srun implies.
 //
+// Where the launcher names the job, the ID remembers that name, and processes of
+// other jobs are refused. Its token does not hold the name.
+//
 // The logger writes warnings to stderr, among them any about NCCL_ values that were
 // ignored. An error names the variable to set or correct. All variables are listed
 // in docs/settings.md.

@@ -24,7 +24,8 @@ func (e *Endpoint) DialRoot(ctx context.Context) (*Conn, error) {
 			return c, nil
 		}
 	}
-	return e.dial(ctx, 0, s.network(addr), addr, nil)
+	c, err := e.dial(ctx, 0, s.network(addr), addr, e.checkJob)
+	return c, e.explainImplied(err)
 }
 
 // Dial makes one attempt to connect to another endpoint, as [Endpoint.DialRoot]
@@ -67,7 +68,7 @@ func (e *Endpoint) dialLoopback(ctx context.Context, peer uint64, public string)
 			return errAnotherEndpoint // the root of another job, which has the same port on this host
 		}
 		timeout.Stop()
-		return nil
+		return e.checkJob(theirs)
 	})
 }
 

@@ -106,7 +106,7 @@ func NewRootEndpoint(cfg Config, listen string) (*Endpoint, error) {
 	e.isRoot = true
 	if err := e.listenAsRoot(listen); err != nil {
 		e.cancel()
-		return nil, err
+		return nil, e.explainImplied(err)
 	}
 	return e, nil
 }

@@ -52,7 +52,7 @@ func (e *Endpoint) hello(to uint64) *wire.Hello {
 		Root:             e.isRoot, Everywhere: e.everywhere,
 	}
 	if e.isRoot {
-		hello.RootAddrHash = hashAddr(e.cfg.ID.Addr())
+		hello.RootAddrHash, hello.Job = hashAddr(e.cfg.ID.Addr()), e.origin().Job
 	}
 	return hello
 }

@@ -103,3 +103,29 @@ func TestSlurm(t *testing.T) {
 		head.in(t).start("sbatch --wait -N 3 -o batch.out --wrap ./app || { cat batch.out; false; }").failsSaying("start the program with srun")
 	})
 }
+
+// stepEnv is what srun gives to one of the two tasks of a step.
+func stepEnv(nodes string, job, step, task int) []string {
+	return strings.Fields(fmt.Sprintf("SLURM_STEP_NODELIST=%s SLURM_JOB_ID=%d SLURM_STEP_ID=%d SLURM_PROCID=%d SLURM_STEP_NUM_TASKS=2", nodes, job, step, task))
+}
+
+func TestSlurmStepsThatShareAPortStayApart(t *testing.T) {
+	t.Parallel()
+	for script, size := range map[string]int{"./app": 2, "muster run -n 2 -- ./app": 4} {
+		h := connect(newHosts(t, 1))[0]
+		first := h.start(script, stepEnv("node1", 500, 64, 0)...)
+		h.start(script, stepEnv("node1", 501, 0, 1)...).failsSaying("belongs to another job")
+		h.start(script, stepEnv("node1", 501, 0, 0)...).failsSaying("set MUSTER_ADDR")
+		job{first, h.start(script, stepEnv("node1", 500, 64, 1)...)}.completes(size, 1)
+	}
+}
+
+func TestSlurmNodeNameThatDoesNotResolveSaysWhatToSet(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "node1")
+	for _, script := range []string{"./app", "muster run -n 1 -- ./app"} {
+		p := h.start(script, stepEnv("gpu[1-2]", 7, 0, 1)...)
+		p.says("lookup gpu1")
+		p.says("set MUSTER_ADDR")
+	}
+}
