@@ -43,6 +43,7 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 		if lost, err = runEpoch(ctx, g, work, cfg.Logger); !lost {
 			return err
 		}
+		g.member.endRequests(err)
 		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() {
 			relapses = 0
 		}
@@ -107,6 +108,7 @@ func runEpoch(ctx context.Context, g *Group, work func(context.Context, *Group) 
 func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) error, log zerolog.Logger) (err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	defer g.member.adoptRequests()
 	go func() {
 		select {
 		case <-g.Done():

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime"
 
+	"github.com/muster/muster/internal/overlap"
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/wire"
 )
@@ -33,7 +34,7 @@ type reader struct {
 func (l *Link) read(conn net.Conn) error {
 	r := &reader{source: newSource(l, conn)}
 	defer r.pool.close()
-	oneThread := runtime.GOMAXPROCS(0) == 1
+	oneThread := overlap.Threads() == 1
 	for {
 		f, err := r.frame()
 		switch {
