@@ -22,7 +22,7 @@ type (
 	Error = messages.Error
 	// Report is a snapshot of a job, with a verdict on what holds it up.
 	Report = messages.Report
-	// Number is the element type of [AllReduce].
+	// Number is the element type of the typed collectives, such as [AllReduce].
 	Number = messages.Number
 	// ReduceOp is [Sum], [Min] or [Max].
 	ReduceOp = messages.ReduceOp
@@ -41,7 +41,7 @@ const (
 // NoColor is the color of a rank that wants no part in the groups of a split.
 const NoColor = messages.NoColor
 
-// The operations of [AllReduce].
+// The operations of [AllReduce], [Reduce] and [ReduceScatter].
 const (
 	Sum = messages.Sum
 	Min = messages.Min

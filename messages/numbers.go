@@ -5,14 +5,14 @@ import (
 	"unsafe"
 )
 
-// Number is the element type of an all-reduce.
+// Number is the element type of the typed collectives.
 type Number interface {
 	~int | ~int8 | ~int16 | ~int32 | ~int64 |
 		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 |
 		~float32 | ~float64
 }
 
-// ReduceOp says how an all-reduce combines elements.
+// ReduceOp says how a reduction combines elements.
 type ReduceOp int
 
 // Integer sums wrap around. Min and Max give NaN if any element is NaN.
@@ -41,3 +41,40 @@ func (n Numbers) Kind() reflect.Kind { return n.kind }
 
 // Bytes returns the memory of the elements.
 func (n Numbers) Bytes() []byte { return n.bytes }
+
+// Parts is several slices of one type of number, with that type erased.
+type Parts struct {
+	kind  reflect.Kind
+	bytes [][]byte
+}
+
+// PartsOf returns a view of each part, not a copy. It keeps the type even of none.
+func PartsOf[T Number](parts [][]T) Parts {
+	bytes := make([][]byte, len(parts))
+	for i, part := range parts {
+		bytes[i] = NumbersOf(part).bytes
+	}
+	return Parts{reflect.TypeFor[T]().Kind(), bytes}
+}
+
+// Kind returns the kind of the elements.
+func (p Parts) Kind() reflect.Kind { return p.kind }
+
+// Bytes returns the memory of each part.
+func (p Parts) Bytes() [][]byte { return p.bytes }
+
+// ValuesOf returns the whole numbers in data. The Data and Parts that a typed
+// collective fills are aligned for its type, and for those it is a view. Data that
+// is not aligned is copied.
+func ValuesOf[T Number](data []byte) []T {
+	first, count := unsafe.Pointer(unsafe.SliceData(data)), len(data)/int(unsafe.Sizeof(T(0)))
+	switch {
+	case data == nil:
+		return nil
+	case count > 0 && uintptr(first)%unsafe.Alignof(T(0)) == 0:
+		return unsafe.Slice((*T)(first), count)
+	}
+	values := make([]T, count)
+	copy(NumbersOf(values).bytes, data)
+	return values
+}

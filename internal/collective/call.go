@@ -19,10 +19,19 @@ type Call struct {
 // arguments are unchecked. Each collective uses some of them.
 type arguments struct {
 	data       []byte
+	parts      [][]byte
 	kind       reflect.Kind // of the elements
 	root       int
 	reduce     messages.ReduceOp
 	color, key int
+}
+
+func ofValues(values messages.Numbers, root int, reduce messages.ReduceOp) arguments {
+	return arguments{data: values.Bytes(), kind: values.Kind(), root: root, reduce: reduce}
+}
+
+func ofParts(parts messages.Parts, root int) arguments {
+	return arguments{parts: parts.Bytes(), kind: parts.Kind(), root: root}
 }
 
 // Parse reports false for a message that is not a collective's request.

@@ -41,18 +41,22 @@ func (p *Plan) setElement(kind reflect.Kind) *messages.Error {
 	kind = sized(kind)
 	element, known := elements[kind]
 	if !known {
-		return fault.Invalid("the values do not come from NumbersOf")
+		return fault.Invalid("the values do not come from NumbersOf or PartsOf")
 	}
 	p.element, p.Signature.element = element, elementCode(kind)
 	return nil
 }
 
-// setReduce puts a reduction in the signature.
-func (p *Plan) setReduce(op messages.ReduceOp) *messages.Error {
-	if op < messages.Sum || op > messages.Max {
-		return fault.Invalid("the operation %d is not Sum, Min or Max", op)
+// setReduction puts a reduction's operation, and the type and number of its values,
+// in the signature.
+func (p *Plan) setReduction(a arguments) *messages.Error {
+	if err := p.setElement(a.kind); err != nil {
+		return err
 	}
-	p.Signature.reduce = uint32(op)
+	if a.reduce < messages.Sum || a.reduce > messages.Max {
+		return fault.Invalid("the operation %d is not Sum, Min or Max", a.reduce)
+	}
+	p.Signature.reduce, p.Signature.length = uint32(a.reduce), uint64(len(a.data)/p.element.size)
 	return nil
 }
 

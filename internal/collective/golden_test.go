@@ -15,21 +15,32 @@ import (
 // anything else. Other traffic takes a new level.
 var goldenTraffic = map[wire.Level]string{
 	1: "37a67e4e04721ad49eba7d4baa538ad3",
-	2: "37a67e4e04721ad49eba7d4baa538ad3",
+	2: "003955b3d9d78db70cc8fcc55405c4a4",
 }
 
 // requests returns a rank's call of each collective, with a result of about n bytes.
 func requests(rank, size, n int) []any {
 	root, part := n%size, n/size
+	parts := make([][]byte, size)
+	for to := range parts {
+		parts[to] = pattern(rank*size+to, part*((rank+to)%3)>>(to%5))
+	}
+	values := func(n int) messages.Numbers { return messages.NumbersOf(pattern(rank, n)) }
 	return []any{
 		messages.Barrier{},
 		messages.Broadcast{From: root, Data: pattern(rank, n)},
 		messages.BroadcastInto{From: root, Buf: pattern(rank, n)},
 		messages.AllGather{Data: pattern(rank, part*(rank%3))},
 		messages.AllGatherInto{Buf: pattern(rank, part*size)},
-		messages.AllReduce{Values: messages.NumbersOf(pattern(rank, n)), Op: messages.Sum},
+		messages.AllReduce{Values: values(n), Op: messages.Sum},
 		messages.Split{Color: rank % 3, Key: -rank},
 		messages.Finish{},
+		messages.Reduce{To: root, Values: values(n), Op: messages.Sum},
+		messages.ReduceScatter{Values: values(part * size), Op: messages.Sum},
+		messages.AllGatherValues{Values: values(part * (rank % 3))},
+		messages.Gather{To: root, Values: values(part * (rank % 3) >> (rank % 5))},
+		messages.Scatter{From: root, Parts: messages.PartsOf(parts)},
+		messages.AllToAll{Parts: messages.PartsOf(parts)},
 	}
 }
 

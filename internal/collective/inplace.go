@@ -1,8 +1,6 @@
 package collective
 
 import (
-	"cmp"
-
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/schedule"
@@ -39,13 +37,11 @@ func planAllGatherInto(p *Plan, a arguments) *messages.Error {
 }
 
 func planAllReduce(p *Plan, a arguments) *messages.Error {
-	if err := cmp.Or(p.setElement(a.kind), p.setReduce(a.reduce)); err != nil {
+	if err := p.setReduction(a); err != nil {
 		return err
 	}
-	count := len(a.data) / p.element.size
-	p.Signature.length = uint64(count)
 	return p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
-		return schedule.AllReduce(l, rank, count, p.element.size)
+		return schedule.AllReduce(l, rank, len(a.data)/p.element.size, p.element.size)
 	})
 }
 

@@ -23,6 +23,8 @@ type machine struct {
 	level wire.Level
 	// onSend sees each transfer, in an order that only the plans decide.
 	onSend func(from, to int, sig collective.Signature, data []byte)
+	// rounds is the longest chain of transfers in the last run.
+	rounds int
 }
 
 // layouts returns that many ranks on one host, on a host each, in blocks, and
@@ -56,12 +58,14 @@ type runner struct {
 	step           schedule.Step
 	sent, received []bool
 	held           map[int][]byte // what did not land in place, by its index
+	began, clock   int            // in rounds
 }
 
 // run returns each rank's result.
 func (m *machine) run(request func(rank int) any) []messages.Reply {
 	m.Helper()
 	ranks, replies := make([]runner, m.Size()), make([]messages.Reply, m.Size())
+	m.rounds = 0
 	for rank := range ranks {
 		call, _ := collective.Parse(request(rank))
 		planner := &collective.Planner{Layout: m.Layout, Rank: rank, Limit: 1 << 30, Level: m.level}
@@ -110,6 +114,8 @@ func (m *machine) send(ranks []runner, rank int) (moved bool) {
 			if m.onSend != nil {
 				m.onSend(rank, out.Peer, from.plan.Signature, data)
 			}
+			done := max(from.began, to.began) + 1
+			from.clock, to.clock, m.rounds = max(from.clock, done), max(to.clock, done), max(m.rounds, done)
 			from.sent[i], to.received[k], moved = true, true, true
 		}
 	}
@@ -130,7 +136,7 @@ func (m *machine) endStep(r *runner) (reply messages.Reply) {
 		}
 	}
 	step, more := r.plan.Next()
-	r.step, r.done, r.held = step, !more, map[int][]byte{}
+	r.step, r.done, r.held, r.began = step, !more, map[int][]byte{}, r.clock
 	r.sent, r.received = make([]bool, len(step.Send)), make([]bool, len(step.Recv))
 	if r.done {
 		var err error

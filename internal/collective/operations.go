@@ -21,6 +21,12 @@ const (
 	AllReduce
 	Split
 	Finish
+	Reduce
+	ReduceScatter
+	AllGatherValues
+	Gather
+	Scatter
+	AllToAll
 )
 
 // operation is all that sets one kind of collective apart.
@@ -60,9 +66,7 @@ var operations = [...]operation{
 	},
 	AllReduce: {
 		name: "all-reduce", level: 1, waitsForAll: true, detail: " ({reduce}) of {length} {element}", plan: planAllReduce,
-		request: from(func(m messages.AllReduce) Call {
-			return call(m.ID, m.Group, arguments{data: m.Values.Bytes(), kind: m.Values.Kind(), reduce: m.Op})
-		}),
+		request: from(func(m messages.AllReduce) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, m.Op)) }),
 	},
 	Split: {
 		name: "split", level: 1, waitsForAll: true, plan: planSplit,
@@ -73,6 +77,30 @@ var operations = [...]operation{
 	Finish: {
 		name: "finish", level: 1, waitsForAll: true, detail: " (its work has returned)", plan: planBarrier,
 		request: from(func(m messages.Finish) Call { return call(m.ID, messages.World, arguments{}) }),
+	},
+	Reduce: {
+		name: "reduce", level: 2, detail: " ({reduce}) of {length} {element} to {root}", plan: planReduce,
+		request: from(func(m messages.Reduce) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, m.Op)) }),
+	},
+	ReduceScatter: {
+		name: "reduce-scatter", level: 2, waitsForAll: true, detail: " ({reduce}) of {length} {element}", plan: planReduceScatter,
+		request: from(func(m messages.ReduceScatter) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, m.Op)) }),
+	},
+	AllGatherValues: {
+		name: "all-gather", level: 2, waitsForAll: true, detail: " of {element}", plan: planAllGatherValues,
+		request: from(func(m messages.AllGatherValues) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, 0)) }),
+	},
+	Gather: {
+		name: "gather", level: 2, detail: " of {element} to {root}", plan: planGather,
+		request: from(func(m messages.Gather) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, 0)) }),
+	},
+	Scatter: {
+		name: "scatter", level: 2, detail: " of {element} from {root}", plan: planScatter,
+		request: from(func(m messages.Scatter) Call { return call(m.ID, m.Group, ofParts(m.Parts, m.From)) }),
+	},
+	AllToAll: {
+		name: "all-to-all", level: 2, waitsForAll: true, detail: " of {element}", plan: planAllToAll,
+		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
 	},
 }
 

@@ -81,7 +81,7 @@ type mover interface {
 	outgoing(*Plan, schedule.Transfer) []byte
 	expect(p *Plan, t schedule.Transfer, length int) ([]byte, error)
 	absorb(p *Plan, t schedule.Transfer, data []byte) (kept bool, err error)
-	// stepped runs between steps. It may replace the steps that have run out.
+	// stepped runs between steps. It may extend the plan.
 	stepped(*Plan)
 	// laterPeers returns the ranks that such further steps may involve.
 	laterPeers(*Plan) []int
@@ -98,19 +98,27 @@ func (p *Plan) setRoot(root int) *messages.Error {
 	return nil
 }
 
-// start gives the plan its buffer and its steps. The signature must be complete,
-// and must determine the steps.
+// start gives the plan its buffer and its steps.
 func (p *Plan) start(buf []byte, steps func(l *schedule.Layout, rank int) []schedule.Step) *messages.Error {
-	planner := p.planner
-	if err := planner.checkLength(len(buf)); err != nil {
-		return err
+	err := p.planner.checkLength(len(buf))
+	if err == nil {
+		p.buf = buf
+		p.setSteps(steps)
 	}
+	return err
+}
+
+// setSteps needs the signature to be complete, and to determine the steps.
+func (p *Plan) setSteps(steps func(l *schedule.Layout, rank int) []schedule.Step) {
+	planner := p.planner
 	if p.Signature != planner.last {
 		planner.last, planner.lastSteps = p.Signature, steps(planner.Layout, planner.Rank)
 	}
-	p.buf, p.steps = buf, planner.lastSteps
-	return nil
+	p.steps = planner.lastSteps
 }
+
+// extend gives a plan whose steps have run out some more.
+func (p *Plan) extend(steps []schedule.Step) { p.steps, p.next = steps, 0 }
 
 // Next returns the next step, once the one before has been absorbed.
 func (p *Plan) Next() (schedule.Step, bool) {

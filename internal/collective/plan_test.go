@@ -94,6 +94,8 @@ func TestSignaturesRead(t *testing.T) {
 		"broadcast from 1 into 3 bytes":    of(messages.BroadcastInto{From: 1, Buf: make([]byte, 3)}),
 		"all-gather into 4 bytes":          of(messages.AllGatherInto{Buf: make([]byte, 4)}),
 		"all-reduce (max) of 4 int16":      of(messages.AllReduce{Values: int16s, Op: messages.Max}),
+		"reduce (min) of 4 int16 to 1":     of(messages.Reduce{To: 1, Values: int16s, Op: messages.Min}),
+		"scatter of float32 from 1":        of(messages.Scatter{From: 1, Parts: messages.PartsOf[float32](nil)}),
 		"finish (its work has returned)":   of(messages.Finish{}),
 		"broadcast with invalid arguments": collective.Invalid(collective.Broadcast),
 		"collective 99":                    collective.SignatureOf(&wire.Signature{Op: 99}),
@@ -129,4 +131,51 @@ func TestRepeatedPlanAllocatesNothing(t *testing.T) {
 	}); allocations > 0 {
 		t.Errorf("got %v allocations", allocations)
 	}
+}
+
+func TestCollectiveAboveTheEpochsLevelIsNotPlanned(t *testing.T) {
+	p := planner(0, 2)
+	p.Level = wire.FirstLevel
+	call, _ := collective.Parse(messages.Gather{Values: messages.NumbersOf([]int{1})})
+	if err := p.Plan(&call, new(collective.Plan)); err == nil {
+		t.Error("it was")
+	}
+}
+
+// FuzzDataFromAPeer holds that no bytes make a plan panic, or exceed its limit.
+func FuzzDataFromAPeer(f *testing.F) {
+	const toRankZero = "\x00\x00\x00\x01\x00\x00\x00\x00"
+	for _, seed := range []string{
+		"", "\x00", "\x00\x00\x00\x00\x00\x00\x00\x02ok", "\x00\x00\x00\x00\x00\x00\x00\x04no", "\x7f\xff\xff\xff\xff\xff\xff\xfe",
+		toRankZero + "\x00\x00\x00\x00\x00\x00\x00\x02ok", toRankZero + "\x00\x00\x00\x00\x00\x00\x00\x04no",
+		toRankZero + "\x00\x00\x00\x00\x00\x10\x00\x00", toRankZero + "\xff\xff\xff\xff\xff\xff\xff\xfe",
+		"\x00\x00\x00\x01\x00\x00\x00\x09\x00\x00\x00\x00\x00\x00\x00\x02no",
+	} {
+		f.Add([]byte(seed))
+	}
+	mine := []int16{1}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, request := range []any{
+			messages.Gather{Values: messages.NumbersOf(mine)},
+			messages.Scatter{From: 1, Parts: messages.PartsOf[int16](nil)},
+			messages.AllToAll{Parts: messages.PartsOf([][]int16{mine, mine})},
+			messages.AllGatherValues{Values: messages.NumbersOf(mine)},
+		} {
+			plan, fromPeer := firstReceive(t, request)
+			if _, err := plan.Absorb(fromPeer, slices.Clone(data)); err != nil {
+				continue
+			}
+			for step, more := plan.Next(); more; step, more = plan.Next() {
+				if len(step.Recv) > 0 {
+					t.Fatalf("%v waits for a large part, above its limit", plan.Signature)
+				}
+			}
+			reply, _ := plan.Result()
+			for _, part := range append(reply.Parts, reply.Data) {
+				if len(part) > 100 || len(part)%2 != 0 {
+					t.Errorf("%v gives a part of %d bytes", plan.Signature, len(part))
+				}
+			}
+		}
+	})
 }

@@ -3,8 +3,11 @@ package schedule
 // AllGather gives every rank all parts of a buffer that has one of partSize bytes
 // for each position.
 func AllGather(l *Layout, rank, partSize int) []Step {
-	length := partSize * l.Size()
-	offset := func(position int) int { return position * partSize }
+	return allGather(l, rank, func(position int) int { return position * partSize })
+}
+
+func allGather(l *Layout, rank int, offset func(position int) int) []Step {
+	length := offset(l.Size())
 	var s steps
 	if length < large || l.sharesOneCopy() {
 		s.gatherAndSpread(l.tree(rank, wide), offset, length)

@@ -1,10 +1,6 @@
 package schedule
 
-import (
-	"slices"
-
-	"github.com/muster/muster/internal/limits"
-)
+import "github.com/muster/muster/internal/limits"
 
 // Large data moves through a tree in segments, so that all of its levels work at
 // once.
@@ -17,17 +13,7 @@ func Broadcast(l *Layout, rank, root, length int) []Step {
 	if length >= large {
 		radix = narrow
 	}
-	n := l.tree(rank, radix)
-	from, to := n.parent, slices.Concat(n.parent, n.downward())
-	if rank == root {
-		from = nil
-	}
-	for _, child := range n.children {
-		if p := l.Position(root); child.lo <= p && p < child.hi {
-			from = []int{child.rank}
-		}
-	}
-	to = slices.DeleteFunc(to, func(peer int) bool { return slices.Contains(from, peer) })
+	from, to := l.rooted(rank, root, radix)
 	var s steps
 	s.spread(from, to, length)
 	return s

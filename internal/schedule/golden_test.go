@@ -54,11 +54,33 @@ var levels = map[wire.Level]struct {
 			r.steps(schedule.AllReduce(l, rank, length/8, 8))
 		}
 	}},
+	2: {"f44aab74c683f75332fe0119b638597e", func(r *record, l *schedule.Layout, rank int) {
+		r.numbers(schedule.SmallPart(l), schedule.ShortPart(l))
+		r.steps(schedule.AllToAll(l, rank))
+		var others []int
+		for other := (rank + 1) % 3; other < min(l.Size(), 60); other += 3 {
+			others = append(others, other)
+		}
+		r.steps(schedule.Direct(l, rank, others, others))
+		for i, length := range lengths {
+			root := i * i % l.Size()
+			r.steps(schedule.Gather(l, rank, root))
+			r.steps(schedule.Scatter(l, rank, root))
+			r.steps(schedule.Reduce(l, rank, root, length))
+			r.steps(schedule.ReduceScatter(l, rank, length/l.Size()))
+		}
+		offsets := make([]int, l.Size()+1)
+		for position := range l.Size() {
+			offsets[position+1] = offsets[position] + position%3*5000
+		}
+		r.steps(schedule.AllGatherUneven(l, rank, offsets))
+	}},
 }
 
 func TestEachLevelKeepsItsSchedules(t *testing.T) {
 	t.Parallel()
-	for level, golden := range levels {
+	for level := wire.FirstLevel; level <= wire.OwnLevel; level++ {
+		golden := levels[level]
 		hash := sha256.New()
 		for _, size := range []int{1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 17, 31, 32, 33, 100, 256, 257, 1000, 5000} {
 			for _, hostOf := range []func(int) int{

@@ -1,20 +1,28 @@
 // Package schedule turns a rank, a host layout and a length into the steps of a
 // collective. With N ranks and B bytes in the result:
 //
-//	schedule            depth           the busiest rank sends
-//	Combine             2 log16 N       15 B log16 N
-//	Broadcast           2 log16 N       15 B log16 N
-//	Broadcast, large    2 log2 H + S    B log2 H to other hosts
-//	AllGather           2 log16 N       15 B log16 N
-//	AllGather, large    log2 H + S      B to other hosts
-//	AllReduce, large    2 log2 N + 2 S  2 B to other hosts
+//	schedule              depth           the busiest rank sends
+//	Combine               2 log16 N       15 B log16 N
+//	Broadcast             2 log16 N       15 B log16 N
+//	Broadcast, large      2 log2 H + S    B log2 H to other hosts
+//	AllGather             2 log16 N       15 B log16 N
+//	AllGather, large      log2 H + S      B to other hosts
+//	AllReduce, large      2 log2 N + 2 S  2 B to other hosts
+//	Reduce                2 log16 N       B
+//	Reduce, large         log2 N + S      B
+//	ReduceScatter         2 log16 N       2 B, with B in the buffer
+//	ReduceScatter, large  log2 N          B to other hosts
+//	Gather, Scatter       2 log16 N       all small parts
+//	AllToAll              2 + log4 N      its team's small parts, log4 N times
+//	Direct                N / 8           its own large parts, once
 //
 // H counts hosts, and S the segments of B. Large results then spread down each
 // host's own wide tree, in steps that fan out.
 //
-// Small collectives all use the edges of one wide tree, whatever their root. They
+// Small collectives use the edges of one wide tree, whatever their root. They
 // need the fewest messages and links that way, and two neighbours that disagree
-// on a collective either exchange data or wait for each other.
+// on a collective either exchange data or wait for each other. Only AllToAll
+// adds edges, since the top of a tree would have to relay all of its data.
 package schedule
 
 import "slices"
@@ -39,7 +47,8 @@ func Peers(steps []Step) []int {
 	return peers
 }
 
-// Transfer moves the bytes from Lo up to Hi of the collective's buffer.
+// Transfer moves the bytes from Lo up to Hi of the collective's buffer. Parts that
+// are in no one buffer are numbered instead: see route.go.
 type Transfer struct {
 	Peer   int
 	Lo, Hi int

@@ -38,6 +38,22 @@ func (l *Layout) tree(rank, radix int) node {
 	return n
 }
 
+// rooted divides a rank's edges of the tree into the one that leads toward a root,
+// which the root itself lacks, and the others.
+func (l *Layout) rooted(rank, root, radix int) (toward, away []int) {
+	n := l.tree(rank, radix)
+	if rank != root {
+		toward = n.parent
+	}
+	for _, child := range n.children {
+		if p := l.Position(root); child.lo <= p && p < child.hi {
+			toward = []int{child.rank}
+		}
+	}
+	away = slices.Concat(n.parent, n.downward())
+	return toward, slices.DeleteFunc(away, func(peer int) bool { return slices.Contains(toward, peer) })
+}
+
 // hostTree spans a rank's host, from its leader.
 func (l *Layout) hostTree(rank, radix int) node {
 	n := node{lo: l.Position(rank)}

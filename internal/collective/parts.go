@@ -1,0 +1,53 @@
+package collective
+
+import (
+	"cmp"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/messages"
+)
+
+func planGather(p *Plan, a arguments) *messages.Error {
+	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
+		return err
+	}
+	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Gather(l, rank, a.root) })
+	if a.root == p.planner.Rank {
+		r.receiveFromAll(p)
+	}
+	return r.give(p, a.root, a.data)
+}
+
+func planScatter(p *Plan, a arguments) *messages.Error {
+	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
+		return err
+	}
+	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Scatter(l, rank, a.root) })
+	r.receiveFrom(a.root)
+	if a.root != p.planner.Rank {
+		return nil
+	}
+	return r.giveToEach(p, a.parts)
+}
+
+func planAllToAll(p *Plan, a arguments) *messages.Error {
+	if err := p.setElement(a.kind); err != nil {
+		return err
+	}
+	r := route(p, schedule.AllToAll)
+	r.receiveFromAll(p)
+	return r.giveToEach(p, a.parts)
+}
+
+func (r *routing) giveToEach(p *Plan, parts [][]byte) *messages.Error {
+	if size := p.planner.Layout.Size(); len(parts) != size {
+		return fault.Invalid("there are %d parts for %d ranks", len(parts), size)
+	}
+	for rank, part := range parts {
+		if err := r.give(p, rank, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package messages
+
+// The typed collectives check that all ranks give one type of number. Read what
+// they put in a Reply with [ValuesOf].
+
+// Reduce combines every rank's Values, element by element, into those of rank To.
+// The other ranks' stay as they are.
+type Reduce struct {
+	ID     RequestID
+	Group  GroupID
+	To     int
+	Values Numbers
+	Op     ReduceOp
+}
+
+// ReduceScatter combines every rank's Values, which have an equal share for each
+// rank. It overwrites only the sender's own share, which is also Reply.Data.
+type ReduceScatter struct {
+	ID     RequestID
+	Group  GroupID
+	Values Numbers
+	Op     ReduceOp
+}
+
+// AllGatherValues fills Reply.Parts with every rank's Values, in rank order.
+type AllGatherValues struct {
+	ID     RequestID
+	Group  GroupID
+	Values Numbers
+}
+
+// Gather fills Reply.Parts of rank To with every rank's Values, in rank order.
+type Gather struct {
+	ID     RequestID
+	Group  GroupID
+	To     int
+	Values Numbers
+}
+
+// Scatter fills each rank's Reply.Data with its one of the Parts of rank From. Of
+// the other ranks' Parts, only the type counts.
+type Scatter struct {
+	ID    RequestID
+	Group GroupID
+	From  int
+	Parts Parts
+}
+
+// AllToAll sends each rank its one of Parts, and fills Reply.Parts with what each
+// rank has sent to this one.
+type AllToAll struct {
+	ID    RequestID
+	Group GroupID
+	Parts Parts
+}
