@@ -29,12 +29,12 @@ type ID struct {
 	addr string
 	// A handle prints as a pointer even where fmt cannot call String, such as
 	// in an unexported field of the caller's struct.
-	secret unique.Handle[string]
-	originHolder
+	secret       unique.Handle[string]
+	originHolder //nolint:unused // origin.Of reaches it
 }
 
 // The alias keeps the embedded field unexported.
-type originHolder = origin.Holder
+type originHolder = origin.Holder //nolint:unused // see ID
 
 // NewID returns the ID of the root at addr, a host:port. The secret may be empty.
 func NewID(addr, secret string) (ID, error) {
