@@ -31,6 +31,7 @@ type job struct {
 	ranks     int
 	cases     []bench.Case
 	resources bool
+	oneThread bool // however many cores there are
 }
 
 func (j job) ops() (list []string) {
@@ -77,7 +78,11 @@ func (l launcher) muster(ctx context.Context, j job) *exec.Cmd {
 	if j.resources {
 		args = append(args, "--resources")
 	}
-	return command(ctx, muster, args...)
+	cmd := command(ctx, muster, args...)
+	if j.oneThread {
+		cmd.Env = append(os.Environ(), "GOMAXPROCS=1")
+	}
+	return cmd
 }
 
 func (l launcher) driverArgs(j job) []string {

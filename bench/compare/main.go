@@ -24,7 +24,7 @@ import (
 
 const (
 	allPeers  = "muster,muster-tcp,mpi-tcp,mpi-shm,gloo,net.Conn"
-	allParts  = "collectives,launch,roundtrip,resources"
+	allParts  = "collectives,launch,roundtrip,overlap,resources"
 	chartPath = "docs/performance.svg"
 )
 
@@ -69,7 +69,7 @@ func compare() error {
 
 func parseFlags() (p plan, err error) {
 	sizes := flag.String("n", "8,32,128", "the numbers of ranks")
-	ops := flag.String("ops", bench.Collectives, "the collectives, as for muster bench")
+	ops := flag.String("ops", bench.Collectives+","+bench.Typed, "the collectives, as for muster bench")
 	peers := flag.String("peers", allPeers, "whom to time")
 	parts := flag.String("parts", allParts, "what to measure")
 	flag.IntVar(&p.rounds, "rounds", 3, "how many turns each peer gets")

@@ -17,6 +17,12 @@ var launch = bench.Case{Op: "launch, form, exit"}
 // so it gets that many times the rounds.
 const roundTripTurns = 7
 
+// An overlap is compared with its own halves, which stand in for peers.
+const transferAlone, computeAlone, longerHalf = "transfer", "compute", "longer"
+
+// glooOps are those that Gloo's driver has.
+var glooOps = []string{"barrier", "split", "allgather", "broadcast", "allreduce", "roundtrip"}
+
 // A cell is one peer's figure for one case and size.
 type cell struct {
 	peer  string
@@ -60,6 +66,7 @@ func (p plan) measure(ctx context.Context) (*results, error) {
 		}
 	}
 	inTurns("roundtrip", 2, turn.roundTrips, "muster-tcp", "net.Conn", "muster", "mpi-tcp", "gloo")
+	inTurns("overlap", 2, turn.overlaps, "muster")
 	for _, ranks := range p.sizes {
 		inTurns("collectives", ranks, turn.collectives, "muster", "mpi-tcp", "gloo", "mpi-shm", "muster-tcp")
 		inTurns("launch", ranks, turn.launches, "muster", "mpi-tcp", "gloo")
@@ -84,7 +91,21 @@ func (t turn) time(ctx context.Context, ranks int, cases []bench.Case) error {
 	return err
 }
 
-func (t turn) collectives(ctx context.Context, ranks int) error { return t.time(ctx, ranks, t.cases) }
+func (t turn) collectives(ctx context.Context, ranks int) error {
+	return t.time(ctx, ranks, slices.DeleteFunc(slices.Clone(t.cases), func(c bench.Case) bool {
+		return t.peer == "gloo" && !slices.Contains(glooOps, c.Op)
+	}))
+}
+
+func (t turn) overlaps(ctx context.Context, ranks int) error {
+	report, err := t.run(ctx, job{peer: t.peer, ranks: ranks, cases: overlaps, oneThread: true})
+	for _, r := range report.Results {
+		for peer, micros := range map[string]float64{t.peer: r.Median, transferAlone: r.Transfer, computeAlone: r.Compute, longerHalf: r.Longer()} {
+			turn{t.results, t.plan, peer, t.round}.record(ranks, r.Case, micros)
+		}
+	}
+	return err
+}
 
 func (t turn) roundTrips(ctx context.Context, ranks int) error { return t.time(ctx, ranks, roundTrips) }
 

@@ -42,6 +42,13 @@ func (r *results) print(p plan) {
 				r.times(2, c, "muster", "muster-tcp", "net.Conn", "mpi-tcp", "gloo"), r.against("muster-tcp", cell{"net.Conn", 2, c}))...)
 		}
 	}
+	if slices.Contains(p.parts, "overlap") {
+		markdown.Table("Computing during all-reduces, at N = 2", "size", "transfer", "computing", "both", "over the longer", "target")
+		for _, c := range overlaps {
+			markdown.Row(slices.Concat([]string{c.Size()},
+				r.times(2, c, transferAlone, computeAlone, "muster"), r.against("muster", cell{longerHalf, 2, c}))...)
+		}
+	}
 	if len(r.resources) > 0 {
 		r.printResources()
 	}

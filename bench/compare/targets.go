@@ -13,6 +13,13 @@ var (
 	largeCases = []bench.Case{
 		{Op: "allgather", Bytes: 64 << 10}, {Op: "broadcast", Bytes: 4 << 20}, {Op: "allreduce", Bytes: 4 << 20},
 	}
+	typedCases = []bench.Case{
+		{Op: "alltoall", Bytes: 64}, {Op: "gather", Bytes: 64}, {Op: "scatter", Bytes: 64},
+		{Op: "reduce", Bytes: 8}, {Op: "reducescatter", Bytes: 1 << 10},
+		{Op: "alltoall", Bytes: 64 << 10}, {Op: "gather", Bytes: 4 << 20}, {Op: "scatter", Bytes: 4 << 20},
+		{Op: "reduce", Bytes: 4 << 20}, {Op: "reducescatter", Bytes: 4 << 20},
+	}
+	overlaps   = []bench.Case{{Op: "overlap", Bytes: 8}, {Op: "overlap", Bytes: 4 << 20}}
 	roundTrips = []bench.Case{{Op: "roundtrip", Bytes: 8}, {Op: "roundtrip", Bytes: 1 << 20}}
 )
 
@@ -23,11 +30,12 @@ var targets = []struct {
 	limits map[int]float64
 }{
 	{"mpi-tcp", smallCases, map[int]float64{8: 1.25, 32: 0.8, 128: 0.4}},
-	{"mpi-tcp", largeCases, map[int]float64{8: 1, 32: 1, 128: 1}},
+	{"mpi-tcp", slices.Concat(largeCases, typedCases), map[int]float64{8: 1, 32: 1, 128: 1}},
 	{"gloo", slices.Concat(smallCases, largeCases), map[int]float64{8: 1, 32: 0.5, 128: 0.5}},
 	{"mpi-tcp", []bench.Case{launch}, map[int]float64{8: 0.5, 32: 0.5, 128: 0.2}},
 	{"net.Conn", roundTrips[:1], map[int]float64{2: 1.6}},
 	{"net.Conn", roundTrips[1:], map[int]float64{2: 1.2}},
+	{longerHalf, overlaps, map[int]float64{2: 1.3}},
 }
 
 // What one rank's process may hold, in a job of resourceRanks.

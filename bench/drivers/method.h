@@ -1,4 +1,4 @@
-// The timing method and workloads of internal/bench, step for step, for any
+// The timing method and workloads of muster bench, step for step, for any
 // library that implements Library. A driver's arguments are the time for each
 // case in milliseconds, then cases as OP:BYTES. Rank 0 prints one line of JSON.
 #pragma once
@@ -31,6 +31,15 @@ struct Library {
   // Returns the caller's rank in the new group, and that group's size.
   virtual std::pair<int, int> split(int color, int key) = 0;
   virtual void freeSplits() = 0;
+
+  // A library may lack these. Only the first is in place, and the root is rank 0.
+  virtual void reduce(Word*, size_t) { lacking(); }
+  virtual void reduceScatter(const Word*, Word*, size_t) { lacking(); }
+  virtual void allGatherUneven(const Word*, Word*, size_t) { lacking(); }
+  virtual void gather(const Word*, Word*, size_t) { lacking(); }
+  virtual void scatter(const Word*, Word*, size_t) { lacking(); }
+  virtual void allToAll(const Word*, Word*, size_t) { lacking(); }
+  static void lacking() { throw std::invalid_argument("the driver lacks this operation"); }
 };
 
 struct Workload {
@@ -92,9 +101,11 @@ inline Workload broadcast(Library& lib, Word* buf, size_t words) {
   });
 }
 
+inline Word sumOfPatterns(Word size, Word n) { return pattern(0, 0) * (size * (size + 1) / 2) + size * n; }
+
 inline Workload allReduce(Library& lib, Word* buf, size_t words) {
   Word size = lib.size;
-  auto sum = [=](Word n) { return pattern(0, 0) * (size * (size + 1) / 2) + size * n; };
+  auto sum = [=](Word n) { return sumOfPatterns(size, n); };
   return {
       [=, &lib](Word salt) { fillPart(buf, words, lib.rank, salt); },
       [=, &lib](Word stamp) {
@@ -106,6 +117,63 @@ inline Workload allReduce(Library& lib, Word* buf, size_t words) {
         Word factor = 1;
         while (--steps > 0) factor *= size;
         for (size_t j = 1; j < words; j++) expect(buf[j], sum(salt + j) * factor);
+      },
+  };
+}
+
+inline Workload reduce(Library& lib, Word* buf, size_t words) {
+  return {
+      [=, &lib](Word salt) { fillPart(buf, words, lib.rank, salt); },
+      [=, &lib](Word stamp) {
+        buf[0] = pattern(lib.rank, stamp);
+        lib.reduce(buf, words);
+        if (lib.rank == 0) expect(buf[0], sumOfPatterns(lib.size, stamp));
+      },
+      [=, &lib](Word salt, int64_t steps) {
+        for (size_t j = 1; j < words && lib.rank == 0; j++) {
+          Word own = pattern(0, salt + j);
+          expect(buf[j], own + steps * (sumOfPatterns(lib.size, salt + j) - own));
+        }
+      },
+  };
+}
+
+inline Workload reduceScatter(Library& lib, size_t words, std::vector<Word>& memory) {
+  size_t share = (words + lib.size - 1) / lib.size, first = lib.rank * share;
+  memory.resize(share * (lib.size + 1));
+  Word *values = memory.data(), *result = values + share * lib.size;
+  return {
+      [=, &lib](Word salt) { fillPart(values, share * lib.size, lib.rank, salt); },
+      [=, &lib](Word stamp) {
+        for (int rank = 0; rank < lib.size; rank++) values[rank * share] = pattern(lib.rank, stamp);
+        lib.reduceScatter(values, result, share);
+        expect(result[0], sumOfPatterns(lib.size, stamp));
+      },
+      [=, &lib](Word salt, int64_t) {
+        for (size_t j = 1; j < share; j++) expect(result[j], sumOfPatterns(lib.size, salt + first + j));
+      },
+  };
+}
+
+using Move = void (Library::*)(const Word* from, Word* to, size_t each);
+
+// A rank gives some parts, and gets one from each of the first few ranks: its part
+// number slot.
+inline Workload parts(Library& lib, Move move, int gives, int gets, int slot, size_t words, std::vector<Word>& memory) {
+  memory.resize((gives + gets) * words);
+  Word *given = memory.data(), *got = given + gives * words;
+  auto seed = [&lib](int rank, int part) { return rank * lib.size + part; };
+  return {
+      [=, &lib](Word salt) {
+        for (int i = 0; i < gives; i++) fillPart(given + i * words, words, seed(lib.rank, i), salt);
+      },
+      [=, &lib](Word stamp) {
+        for (int i = 0; i < gives; i++) given[i * words] = pattern(seed(lib.rank, i), stamp);
+        (lib.*move)(given, got, words);
+        for (int rank = 0; rank < gets; rank++) expect(got[rank * words], pattern(seed(rank, slot), stamp));
+      },
+      [=](Word salt, int64_t) {
+        for (int rank = 0; rank < gets; rank++) checkPart(got + rank * words, words, seed(rank, slot), salt);
       },
   };
 }
@@ -134,10 +202,17 @@ inline Workload roundTrip(Library& lib, Word* buf, size_t words) {
 }
 
 inline Workload workload(Library& lib, const std::string& op, size_t words, std::vector<Word>& memory) {
+  int all = lib.size, atRoot = lib.rank == 0 ? all : 0;
+  if (op == "allgatherv") return parts(lib, &Library::allGatherUneven, 1, all, 0, words, memory);
+  if (op == "gather") return parts(lib, &Library::gather, 1, atRoot, 0, words, memory);
+  if (op == "scatter") return parts(lib, &Library::scatter, atRoot, 1, lib.rank, words, memory);
+  if (op == "alltoall") return parts(lib, &Library::allToAll, all, all, lib.rank, words, memory);
+  if (op == "reducescatter") return reduceScatter(lib, words, memory);
   memory.resize(op == "allgather" ? words * lib.size : words);
   if (op == "allgather") return allGather(lib, memory.data(), words);
   if (op == "broadcast") return broadcast(lib, memory.data(), words);
   if (op == "allreduce") return allReduce(lib, memory.data(), words);
+  if (op == "reduce") return reduce(lib, memory.data(), words);
   if (op == "roundtrip") return roundTrip(lib, memory.data(), words);
   if (op == "split") return split(lib);
   if (op != "barrier") throw std::invalid_argument("unknown operation " + op);

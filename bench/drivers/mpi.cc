@@ -1,6 +1,8 @@
 // The benchmark driver for MPI, whose default is to end the job on any error.
 #include <mpi.h>
 
+#include <numeric>
+
 #include "method.h"
 
 struct Mpi : Library {
@@ -26,6 +28,35 @@ struct Mpi : Library {
 
   void sum(Word* buf, size_t words) override {
     MPI_Allreduce(MPI_IN_PLACE, buf, words, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+  }
+
+  void reduce(Word* buf, size_t words) override {
+    MPI_Reduce(rank == 0 ? MPI_IN_PLACE : buf, buf, words, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
+  }
+
+  void reduceScatter(const Word* values, Word* share, size_t each) override {
+    MPI_Reduce_scatter_block(values, share, each, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+  }
+
+  // As in muster, no rank knows the others' lengths beforehand.
+  void allGatherUneven(const Word* mine, Word* all, size_t each) override {
+    int count = each;
+    std::vector<int> counts(size), offsets(size);
+    MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, MPI_COMM_WORLD);
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+    MPI_Allgatherv(mine, count, MPI_UINT64_T, all, counts.data(), offsets.data(), MPI_UINT64_T, MPI_COMM_WORLD);
+  }
+
+  void gather(const Word* mine, Word* all, size_t each) override {
+    MPI_Gather(mine, each, MPI_UINT64_T, all, each, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+  }
+
+  void scatter(const Word* all, Word* mine, size_t each) override {
+    MPI_Scatter(all, each, MPI_UINT64_T, mine, each, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+  }
+
+  void allToAll(const Word* given, Word* got, size_t each) override {
+    MPI_Alltoall(given, each, MPI_UINT64_T, got, each, MPI_UINT64_T, MPI_COMM_WORLD);
   }
 
   void send(int to, Word* buf, size_t words) override { MPI_Send(buf, words, MPI_UINT64_T, to, 0, MPI_COMM_WORLD); }

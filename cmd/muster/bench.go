@@ -15,7 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/internal/bench"
+	"github.com/muster/muster/cmd/muster/internal/bench"
+	method "github.com/muster/muster/internal/bench"
 )
 
 type benchOptions struct {
@@ -33,16 +34,21 @@ func newBenchCommand() *cobra.Command {
 		Long: `Time the collectives and check their results. Start one for each rank, with
 the same flags, under any launcher. Rank 0 prints.
 
-The operations are barrier, split, allgather, broadcast, allreduce and roundtrip
-(between ranks 0 and 1). The last four take the size of one rank's data, as in
-allgather:64KiB, and without one sweep from 8 B to 2 MiB. The list "none" only
-forms the group and passes a barrier.`,
+The operations are barrier, split, and these, which take a size as in allgather:64KiB
+and without one sweep from 8 B to 2 MiB:
+
+  broadcast, allreduce, reduce, reducescatter       of a buffer of that size
+  allgather, allgatherv, gather, scatter, alltoall  of parts of that size
+  roundtrip                                         between ranks 0 and 1
+  overlap                                           all-reduces while rank 0 computes
+
+The list "none" only forms the group and passes a barrier.`,
 		Example: "  muster run -n 8 -- muster bench\n  srun muster bench --ops barrier,allreduce --json",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.ops, "ops", bench.Collectives+","+bench.RoundTrips, "the `LIST` of operations")
+	flags.StringVar(&o.ops, "ops", method.Collectives+","+method.Typed+","+method.RoundTrips, "the `LIST` of operations")
 	flags.DurationVar(&o.time, "time", 500*time.Millisecond, "how long to time each operation")
 	flags.BoolVar(&o.tcp, "tcp", false, "use TCP within a machine too, not Unix sockets and shared memory")
 	flags.IntVar(&o.ranksPerHost, "ranks-per-host", 0, "claim that each `K` ranks are a host of their own")
@@ -56,12 +62,12 @@ func (o benchOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	cases, err := bench.ParseCases(o.ops)
+	cases, err := method.ParseCases(o.ops)
 	if err != nil {
 		return err
 	}
 	if !cmd.Flags().Changed("ops") {
-		cases = slices.DeleteFunc(cases, func(c bench.Case) bool { return c.Fits(cfg.Size) != nil })
+		cases = slices.DeleteFunc(cases, func(c method.Case) bool { return c.Fits(cfg.Size) != nil })
 	}
 	for _, c := range cases {
 		if err := c.Fits(cfg.Size); err != nil {
@@ -76,7 +82,7 @@ func (o benchOptions) run(cmd *cobra.Command) error {
 	if g.Rank() == 0 && !o.json {
 		table = cmd.OutOrStdout()
 	}
-	report := bench.Report{Ranks: g.Size(), Hosts: countHosts(g), UnixSockets: runtime.GOOS == "linux" && !cfg.Net.TCPOnly}
+	report := method.Report{Ranks: g.Size(), Hosts: countHosts(g), UnixSockets: runtime.GOOS == "linux" && !cfg.Net.TCPOnly}
 	if err = o.measure(cmd.Context(), g, cases, &report, table); err != nil {
 		g.Abort(err)
 	}
@@ -102,21 +108,25 @@ func (o benchOptions) config() (muster.Config, error) {
 }
 
 // measure prints each row as soon as it is known, since a run can be long.
-func (o benchOptions) measure(ctx context.Context, g *muster.Group, cases []bench.Case, report *bench.Report, table io.Writer) (err error) {
+func (o benchOptions) measure(ctx context.Context, g *muster.Group, cases []method.Case, report *method.Report, table io.Writer) (err error) {
 	sockets := "TCP only"
 	if report.UnixSockets {
 		sockets = "Unix sockets and shared memory within a machine"
 	}
 	fmt.Fprintf(table, "# ranks: %d, hosts: %d, %s\n", report.Ranks, report.Hosts, sockets)
-	fmt.Fprintf(table, "%-11s %9s %13s %13s %13s %11s\n", "# operation", "size", "median (us)", "min (us)", "max (us)", "iterations")
-	report.Results = []bench.Result{}
+	fmt.Fprintf(table, "%-13s %9s %13s %13s %13s %11s\n", "# operation", "size", "median (us)", "min (us)", "max (us)", "iterations")
+	report.Results = []method.Result{}
 	for _, c := range cases {
 		r, err := bench.Run(ctx, g, c, o.time)
 		if err != nil {
 			return err
 		}
 		report.Results = append(report.Results, r)
-		fmt.Fprintf(table, "%-11s %9s %13.1f %13.1f %13.1f %11d\n", r.Op, cmp.Or(r.Size(), "-"), r.Median, r.Min, r.Max, r.Iterations)
+		fmt.Fprintf(table, "%-13s %9s %13.1f %13.1f %13.1f %11d\n", r.Op, cmp.Or(r.Size(), "-"), r.Median, r.Min, r.Max, r.Iterations)
+		if r.Longer() > 0 {
+			fmt.Fprintf(table, "# alone, the transfer takes %.1f and the computing %.1f; both take %.2f times the longer\n",
+				r.Transfer, r.Compute, r.Median/r.Longer())
+		}
 	}
 	if o.resources {
 		if report.Resources, err = bench.MostResources(ctx, g); err != nil {

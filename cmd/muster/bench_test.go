@@ -16,7 +16,9 @@ func TestBenchUnderAnotherLauncher(t *testing.T) {
 	const size = 3
 	_, id := startRoot(t, nil, "--listen", "127.0.0.1:0")
 	args := []string{"bench", "--json", "--time", "5ms", "--tcp", "--ranks-per-host", "2",
-		"--ops", "barrier,split,allgather:64,broadcast:1KiB,allreduce:256KiB,roundtrip:8", fmt.Sprint("--resources=", runtime.GOOS == "linux")}
+		"--ops", "barrier,split,allgather:64,broadcast:1KiB,allreduce:256KiB,roundtrip:8,overlap:64," +
+			"reduce:8,reduce:256KiB,reducescatter:8,reducescatter:256KiB,allgatherv:64,gather:8KiB,scatter:64,alltoall:64,alltoall:8KiB",
+		fmt.Sprint("--resources=", runtime.GOOS == "linux")}
 	var outputs [size]strings.Builder
 	var waits []func() error
 	for rank := range size {
@@ -36,11 +38,11 @@ func TestBenchUnderAnotherLauncher(t *testing.T) {
 	if err := json.Unmarshal([]byte(outputs[0].String()), &report); err != nil {
 		t.Fatal(err)
 	}
-	if report.Ranks != size || report.Hosts != 2 || report.UnixSockets || len(report.Results) != 6 {
+	if report.Ranks != size || report.Hosts != 2 || report.UnixSockets || len(report.Results) != 16 {
 		t.Errorf("got %+v", report)
 	}
 	for _, r := range report.Results {
-		if r.Iterations < 1 || r.Min <= 0 || r.Min > r.Median || r.Median > r.Max {
+		if r.Iterations < 1 || r.Min <= 0 || r.Min > r.Median || r.Median > r.Max || (r.Op == "overlap") != (r.Transfer > 0 && r.Compute > 0) {
 			t.Errorf("%v: %+v", r.Case, r.Timing)
 		}
 	}

@@ -16,7 +16,7 @@ func TestParseCases(t *testing.T) {
 	if sweep, err := ParseCases("broadcast"); err != nil || len(sweep) != 7 || sweep[6].String() != "broadcast 2 MiB" {
 		t.Errorf("the sweep is %v, %v", sweep, err)
 	}
-	for _, bad := range []string{"", "gather", "barrier:8", "broadcast:", "broadcast:0", "broadcast:7", "broadcast:-8", "broadcast:2GiB"} {
+	for _, bad := range []string{"", "scan", "barrier:8", "broadcast:", "broadcast:0", "broadcast:7", "broadcast:-8", "broadcast:2GiB"} {
 		if cases, err := ParseCases(bad); err == nil {
 			t.Errorf("%q gave %v", bad, cases)
 		}
@@ -44,7 +44,7 @@ func TestMeasureLeavesOutWarmUpAndKeepsToItsTime(t *testing.T) {
 }
 
 func TestDamageToAnyWordIsCaught(t *testing.T) {
-	const bytes = 4 * wordSize
+	const bytes = 4 * WordSize
 	for damaged := range bytes {
 		var sent []byte
 		send := func(buf []byte) error {
@@ -52,7 +52,7 @@ func TestDamageToAnyWordIsCaught(t *testing.T) {
 			return nil
 		}
 		recv := func(buf []byte) error {
-			setStamp(sent, 1, 0)
+			SetStamp(sent, 1, 0)
 			copy(buf, sent)
 			buf[damaged]++
 			return nil

@@ -1,15 +1,6 @@
 package bench
 
-import (
-	"context"
-	"fmt"
-	"os"
-	"time"
-
-	"github.com/prometheus/procfs"
-
-	"github.com/muster/muster"
-)
+import "github.com/prometheus/procfs"
 
 // Report is the outcome of a run, as `muster bench --json` prints it.
 type Report struct {
@@ -26,17 +17,15 @@ type Report struct {
 type Result struct {
 	Case
 	Timing
+	// An overlap's Timing is of a transfer and a computation at once. These are the
+	// medians of each alone.
+	Transfer float64 `json:"transfer_us,omitempty"`
+	Compute  float64 `json:"compute_us,omitempty"`
 }
 
-// Run measures one case. Every rank of the group must call it.
-func Run(ctx context.Context, g *muster.Group, c Case, budget time.Duration) (Result, error) {
-	team := group{ctx, g}
-	timing, err := Measure(team, team.workload(c), budget)
-	if err != nil {
-		return Result{}, fmt.Errorf("%v: %w", c, err)
-	}
-	return Result{c, timing}, nil
-}
+// Longer returns the time of the longer half of an overlap, which is the least that
+// both can take.
+func (r Result) Longer() float64 { return max(r.Transfer, r.Compute) }
 
 // Resources are what a process holds.
 type Resources struct {
@@ -57,15 +46,4 @@ func ResourcesOf(pid int) (Resources, error) {
 	}
 	descriptors, err := proc.FileDescriptorsLen()
 	return Resources{int64(status.VmHWM), int64(descriptors)}, err
-}
-
-// MostResources is a collective that returns the largest of the ranks' own.
-func MostResources(ctx context.Context, g *muster.Group) (*Resources, error) {
-	own, err := ResourcesOf(os.Getpid())
-	if err != nil {
-		return nil, fmt.Errorf("reading memory and descriptors: %w", err)
-	}
-	most := []int64{own.PeakRSS, own.Descriptors}
-	err = muster.AllReduce(ctx, g, most, muster.Max)
-	return &Resources{most[0], most[1]}, err
 }

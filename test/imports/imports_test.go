@@ -22,8 +22,6 @@ var layers = []struct {
 	open  bool
 }{
 	{[]string{"cmd", "bench", "examples", "test"}, true},
-	// Parts of commands and tests, which use the library as any program does.
-	{[]string{"internal/bench"}, true},
 	{[]string{"."}, false},
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
