@@ -12,16 +12,19 @@ const longestTick = 250 * time.Millisecond
 // clock drives an endpoint's heartbeats and timeouts, and notices when the whole
 // process has been paused.
 type clock struct {
-	period    time.Duration
+	ticker
 	lastTick  time.Time
 	lastDate  time.Time     // the same by the wall clock
 	pause     time.Duration // the latest long gap between ticks
 	resumedAt time.Time
 }
 
-func newClock(timeout time.Duration) clock {
+func (e *Endpoint) startClock() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	now := time.Now()
-	return clock{period: tickPeriod(timeout), lastTick: now, lastDate: now.Round(0)}
+	e.clock.lastTick, e.clock.lastDate = now, now.Round(0)
+	e.clock.start(tickPeriod(e.cfg.FailureTimeout), e.tick)
 }
 
 // sinceTick also asks the wall clock, since the monotonic one stops while the
@@ -37,8 +40,8 @@ type liveness struct {
 	timeout, silent time.Duration
 	// It needs a heartbeat once nothing has been written for beat.
 	beat, idle time.Duration
-	// judging says that judgeSilence is running.
-	judging bool
+	// queueing says that queueForThread is running.
+	queueing bool
 }
 
 func heartbeat() *wire.Frame { return &wire.Frame{Signal: wire.Frame_HEARTBEAT} }
@@ -53,13 +56,9 @@ func (e *Endpoint) agreeOnTimeout(l *Link, theirs time.Duration) {
 	if e.isRoot {
 		ours = theirs
 	}
-	l.liveness = liveness{timeout: ours, beat: limits.HeartbeatInterval(min(ours, theirs)), judging: l.liveness.judging}
-	if period := tickPeriod(theirs); period < e.clock.period {
-		e.clock.period = period
-		select {
-		case e.retime <- struct{}{}:
-		default:
-		}
+	l.liveness = liveness{timeout: ours, beat: limits.HeartbeatInterval(min(ours, theirs)), queueing: l.liveness.queueing}
+	if period := tickPeriod(theirs); period < e.clock.period && !e.closing {
+		e.clock.start(period, e.tick)
 	}
 }
 
@@ -67,32 +66,24 @@ func (e *Endpoint) agreeOnTimeout(l *Link, theirs time.Duration) {
 // program, where no signal can stop its timers alone.
 type simulatedProcess interface{ WaitWhileFrozen() }
 
-func (e *Endpoint) keepTime() {
-	timer := time.NewTimer(tickPeriod(e.cfg.FailureTimeout))
-	defer timer.Stop()
-	for {
-		select {
-		case <-e.ctx.Done():
-			return
-		case <-timer.C:
-		case <-e.retime:
-		}
-		if process, simulated := e.cfg.Settings.Transport.(simulatedProcess); simulated {
-			process.WaitWhileFrozen()
-		}
-		idle, period := e.tick()
-		for _, l := range idle {
-			l.Send(Urgent, heartbeat(), nil)
-		}
-		timer.Reset(period)
+func (e *Endpoint) tick() {
+	if process, simulated := e.cfg.Settings.Transport.(simulatedProcess); simulated {
+		process.WaitWhileFrozen()
+	}
+	for _, l := range e.advanceClock() {
+		l.Send(Urgent, heartbeat(), nil)
 	}
 }
 
-// tick has silent links judged, and returns the links that need a heartbeat.
-func (e *Endpoint) tick() (idle []*Link, period time.Duration) {
+// advanceClock ends silent links, and returns the links that need a heartbeat.
+func (e *Endpoint) advanceClock() (idle []*Link) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.closing {
+		return nil
+	}
 	now := time.Now()
+	e.clock.rearm(now)
 	gap := e.notePause(now)
 	// Time in which this process did not run is not the peer's silence.
 	running := min(gap, 2*e.clock.period)
@@ -100,23 +91,17 @@ func (e *Endpoint) tick() (idle []*Link, period time.Duration) {
 		if l.peer == e.number {
 			continue
 		}
+		l.countSilence(running)
 		live := &l.liveness
-		if live.silent += running; l.heard.Swap(false) {
-			live.silent = 0
-		}
 		if live.idle += gap; l.out.wrote.Swap(false) {
 			live.idle = 0
-		}
-		if live.silent >= live.timeout && !live.judging && l.ctx.Err() == nil {
-			live.judging = true
-			e.running.Go(l.judgeSilence)
 		}
 		if live.idle >= live.beat && l.conn != nil {
 			live.idle = 0
 			idle = append(idle, l)
 		}
 	}
-	return idle, e.clock.period
+	return idle
 }
 
 func (e *Endpoint) notePause(now time.Time) (gap time.Duration) {

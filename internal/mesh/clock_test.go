@@ -140,7 +140,10 @@ func TestReaderThatIsHeldUpAccusesNobody(t *testing.T) {
 
 func TestSuspendedMachineIsAPause(t *testing.T) {
 	e := idleEndpoint(t)
+	e.startClock()
+	e.mu.Lock()
 	e.clock.lastDate = e.clock.lastDate.Add(-time.Hour) // only the wall clock has run
+	e.mu.Unlock()
 	before := e.Paused()
 	if e.tick(); before < time.Hour || e.Paused() < time.Hour {
 		t.Errorf("paused for %v before the next tick, and for %v after it", before, e.Paused())

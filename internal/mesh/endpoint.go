@@ -57,7 +57,6 @@ type Endpoint struct {
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 	closeOnce sync.Once
-	retime    chan struct{} // tells keepTime that the clock's period has changed
 
 	shared sharedPool
 
@@ -105,17 +104,15 @@ func newEndpoint(cfg Config, sockets *netio.Endpoint) *Endpoint {
 		log:     logging.New(cfg.Logger),
 		sockets: sockets,
 		number:  sockets.Number(),
-		retime:  make(chan struct{}, 1),
 		ports:   map[uint32]*Port{},
 		links:   map[uint64]*Link{},
-		clock:   newClock(cfg.FailureTimeout),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	return e
 }
 
 func (e *Endpoint) start() {
-	e.running.Go(e.keepTime)
+	e.startClock()
 	e.running.Go(e.acceptLinks)
 }
 
@@ -134,6 +131,7 @@ func (e *Endpoint) Close() error {
 
 		e.mu.Lock()
 		e.closing = true
+		e.clock.stop()
 		links := slices.Collect(maps.Values(e.links))
 		e.mu.Unlock()
 		_ = e.sockets.Close()

@@ -10,54 +10,62 @@ import (
 	"github.com/muster/muster/netio"
 )
 
-// turnsToConnect is more than the times that a dial and its handshake wait for a socket.
-const turnsToConnect = 8
-
-// judgeSilence ends a link on which nothing has been read for its timeout, unless
-// that is this process's own doing: the link's goroutine may be waiting for a
-// thread, or be held up in an actor.
-func (l *Link) judgeSilence() {
-	e := l.endpoint
-	e.mu.Lock()
-	conn := l.conn
-	e.mu.Unlock()
-
-	// The kernel can say whether a socket has unread bytes. Of a dial or a
-	// Transport's connection, we only learn by letting its goroutine run.
-	var unread bool
-	var waited time.Duration
-	if socket := rawOf(conn); socket != nil {
-		unread = readable(socket)
-	} else {
-		for turn := 0; turn < turnsToConnect && !l.heard.Load() && l.ctx.Err() == nil; turn++ {
-			waited += runqueue.Wait()
-		}
-		unread = conn != nil && !l.inRead.Load()
-	}
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
+// countSilence runs at each tick, and ends a link on which nothing has come for its
+// timeout. That nothing has been read does not show this: the link's goroutine may be
+// waiting for a thread, or be held up in an actor. The caller holds the endpoint's mutex.
+func (l *Link) countSilence(elapsed time.Duration) {
 	live := &l.liveness
-	live.judging = false
 	switch {
-	case unread || l.heard.Load() || live.silent < live.timeout: // the next tick looks again
-	case l.conn == nil:
-		l.cancel(l.dialFailure(waited))
-	default:
-		l.cancel(&failure{Silent, fmt.Errorf("silent for %v", live.timeout)})
+	case l.heard.Swap(false):
+		live.silent = 0
+	case !live.queueing:
+		live.silent += elapsed
+	}
+	if live.silent < live.timeout/2 || live.queueing || l.ctx.Err() != nil {
+		return
+	}
+	switch socket := rawOf(l.conn); {
+	case socket == nil:
+		live.queueing = true
+		l.endpoint.running.Go(l.queueForThread)
+	case live.silent >= live.timeout && !readable(socket) && !l.heard.Load():
+		l.cancel(l.silenceFailure())
 	}
 }
 
-// dialFailure explains a dial that has not succeeded in time, although it was
-// given further turns, which took waited. The caller holds the endpoint's mutex.
-func (l *Link) dialFailure(waited time.Duration) *failure {
+// queueForThread is for a dial or a Transport's connection, where the kernel cannot
+// say whether an answer has come. It waits for a thread as the link's goroutine must,
+// and counts no more of that wait than a sixteenth of the timeout. So the second half
+// of a timeout gives that goroutine eight turns, which is enough for a handshake.
+func (l *Link) queueForThread() {
+	wait := runqueue.Wait()
+	l.endpoint.mu.Lock()
+	defer l.endpoint.mu.Unlock()
+	live := &l.liveness
+	live.queueing = false
+	switch {
+	case live.silent < live.timeout:
+		live.silent += min(wait, live.timeout/16)
+	case l.conn == nil:
+		l.cancel(l.dialFailure(wait))
+	case l.inRead.Load() && !l.heard.Load():
+		l.cancel(l.silenceFailure())
+	}
+}
+
+func (l *Link) silenceFailure() *failure {
+	return &failure{Silent, fmt.Errorf("silent for %v", l.liveness.timeout)}
+}
+
+// dialFailure explains a dial that has not succeeded in time, in a process whose
+// goroutines wait so long for a thread. The caller holds the endpoint's mutex.
+func (l *Link) dialFailure(wait time.Duration) *failure {
 	timeout := l.liveness.timeout
 	switch err := l.dial.lastErr; {
 	case errors.Is(err, netio.ErrLocal):
 		return &failure{Local, err}
-	case l.peer != 0 && waited > max(timeout, limits.ConnectTimeout):
-		turn := (waited / turnsToConnect).Round(time.Millisecond)
-		return &failure{Local, fmt.Errorf("it is too busy to connect to %s: its goroutines wait %v for a thread", l.addr, turn)}
+	case l.peer != 0 && wait >= limits.ConnectTimeout: // listeners do not wait for such a dialer
+		return &failure{Local, fmt.Errorf("it is too busy to connect to %s: its goroutines wait %v for a thread", l.addr, wait.Round(time.Second/10))}
 	case err != nil:
 		return &failure{Unreachable, fmt.Errorf("no connection to %s after %v: %w", l.addr, timeout, err)}
 	}
