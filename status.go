@@ -22,8 +22,27 @@ const inquiryTimeout = 30 * time.Second
 // Status asks a job's root what each rank is doing, and what holds the job up. It
 // works while the group is forming and while ranks are frozen. It dials once, and
 // returns [ErrNoRoot] if the root is not there.
-func Status(ctx context.Context, id ID) (*Report, error) {
-	encoded, failure := inquire(ctx, id, &wire.Inquiry{})
+func Status(ctx context.Context, id ID) (*Report, error) { return Inspector{ID: id}.Status(ctx) }
+
+// Stacks returns the stacks of all goroutines in a rank's process, as its proxy
+// has collected them.
+func Stacks(ctx context.Context, id ID, rank int) ([]byte, error) {
+	return Inspector{ID: id}.Stacks(ctx, rank)
+}
+
+// Inspector looks at a job from outside, where [Status] and [Stacks] need more
+// than its ID. It holds no connection between calls.
+type Inspector struct {
+	// ID names the job.
+	ID ID
+	// Net says how to dial the root. A job's own settings will do: an inspector
+	// never listens.
+	Net NetSettings
+}
+
+// Status is the function [Status], with the inspector's settings.
+func (in Inspector) Status(ctx context.Context) (*Report, error) {
+	encoded, failure := in.inquire(ctx, &wire.Inquiry{})
 	if failure != nil {
 		return nil, fault.In("status", 0, failure)
 	}
@@ -37,26 +56,26 @@ func Status(ctx context.Context, id ID) (*Report, error) {
 	return report, nil
 }
 
-// Stacks returns the stacks of all goroutines in a rank's process, as its proxy
-// has collected them.
-func Stacks(ctx context.Context, id ID, rank int) ([]byte, error) {
+// Stacks is the function [Stacks], with the inspector's settings.
+func (in Inspector) Stacks(ctx context.Context, rank int) ([]byte, error) {
 	if rank < 0 || rank >= limits.Size {
 		return nil, fault.In("stacks", 0, fault.Invalid("rank %d is out of range", rank))
 	}
-	text, err := inquire(ctx, id, &wire.Inquiry{Stacks: true, Rank: uint32(rank)})
+	text, err := in.inquire(ctx, &wire.Inquiry{Stacks: true, Rank: uint32(rank)})
 	if err != nil {
 		return nil, fault.In("stacks", 0, err)
 	}
 	return text, nil
 }
 
-func inquire(ctx context.Context, id ID, inquiry *wire.Inquiry) ([]byte, *Error) {
+func (in Inspector) inquire(ctx context.Context, inquiry *wire.Inquiry) ([]byte, *Error) {
+	id := in.ID
 	if id == (ID{}) {
 		return nil, fault.Invalid("the ID is empty")
 	}
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 	defer cancel()
-	endpoint, err := mesh.NewEndpoint(mesh.Config{ID: id})
+	endpoint, err := mesh.NewEndpoint(mesh.Config{ID: id, Settings: in.Net})
 	if err != nil {
 		return nil, fault.New(err, nil, "%v", err)
 	}
