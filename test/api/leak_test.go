@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -107,23 +108,24 @@ func churn(ctx context.Context, g *muster.Group, splits int) error {
 	return g.Barrier(ctx)
 }
 
+// withDescriptorLimit makes a program whose first order is its limit on descriptors.
+func withDescriptorLimit(run func(context.Context, *testjob.Child, muster.Config) error) func(*testjob.Child) error {
+	return asRank(func(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
+		var limit syscall.Rlimit
+		if _, err := fmt.Sscan(<-c.Orders(), &limit.Cur); err != nil {
+			return err
+		}
+		limit.Max = limit.Cur
+		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+			return err
+		}
+		return run(ctx, c, cfg)
+	})
+}
+
 func init() {
-	// The first order is a limit on descriptors.
-	limited := func(run func(context.Context, *testjob.Child, muster.Config) error) func(*testjob.Child) error {
-		return asRank(func(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
-			var limit syscall.Rlimit
-			if _, err := fmt.Sscan(<-c.Orders(), &limit.Cur); err != nil {
-				return err
-			}
-			limit.Max = limit.Cur
-			if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-				return err
-			}
-			return run(ctx, c, cfg)
-		})
-	}
-	programs["obey with few descriptors"] = limited(obey)
-	programs["churn with few descriptors"] = limited(func(ctx context.Context, _ *testjob.Child, cfg muster.Config) error {
+	programs["obey with few descriptors"] = withDescriptorLimit(obey)
+	programs["churn with few descriptors"] = withDescriptorLimit(func(ctx context.Context, _ *testjob.Child, cfg muster.Config) error {
 		return muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error { return churn(ctx, g, 500) })
 	})
 }
@@ -150,4 +152,43 @@ func TestTooFewDescriptorsAreNamed(t *testing.T) {
 	j.joinAll(upTo(limit + 1)[2:]...)
 	contains(t, host.Expect("join "), "failed", strconv.Itoa(limit), "ulimit -n", "need")
 	fails(t, first.err()).is(muster.ErrRejected).says(strconv.Itoa(limit), "need")
+}
+
+func init() {
+	// An order is a number of files to open.
+	programs["open files with few descriptors"] = withDescriptorLimit(func(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
+		g, err := muster.Join(ctx, cfg)
+		c.Say("join", outcome(err))
+		count, _ := strconv.Atoi(<-c.Orders())
+		var files []*os.File
+		for range count {
+			file, err := os.Open(os.DevNull)
+			if err != nil {
+				return fmt.Errorf("after %d files: %w", len(files), err)
+			}
+			files = append(files, file)
+		}
+		c.Say("opened", outcome(everyCollective(ctx, g, kib)))
+		<-c.Orders()
+		runtime.KeepAlive(files)
+		return nil
+	})
+}
+
+func TestSilentConnectionsLeaveTheJobItsDescriptors(t *testing.T) {
+	const limit = 128
+	j := rootless(t, 2, hosted, tcpOnly)
+	host := j.spawn("open files with few descriptors", 0)
+	host.Tell(strconv.Itoa(limit))
+	g := j.join(1).value()
+	j.report("join", "ok", host)
+	for _, addr := range []string{j.id.Addr(), g.Member(0).Addr} {
+		for range limit {
+			knock(t, addr, nil)
+		}
+	}
+	j.awaitState(messages.RankRunning, 0, 1) // this dial is behind all the others
+	host.Tell(strconv.Itoa(limit / 2))
+	must(t, everyCollective(j.ctx, g, kib))
+	j.report("opened", "ok", host)
 }

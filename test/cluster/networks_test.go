@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -230,6 +231,42 @@ func TestNAT(t *testing.T) {
 	}
 	if addr := j.completes(3, 1)[2].Addr; addr != "10.0.0.3:17100" {
 		t.Errorf("rank 2 is at %s, want its gateway's forwarded port", addr)
+	}
+}
+
+// The root and two ranks are behind a gateway that forwards only from the outside.
+func TestRootBehindNAT(t *testing.T) {
+	public := connect([]*host{newHost(t, "gateway"), newHost(t, "outside")})
+	inside, private := newHost(t, "inside"), newNetwork(t)
+	private.plug(public[0], "eth1", "192.168.1.1/24")
+	private.plug(inside, "eth0", "192.168.1.2/24")
+	inside.run("ip route add default via 192.168.1.1")
+	public[0].run(`echo 1 >/proc/sys/net/ipv4/ip_forward
+		nft 'add table nat
+		add chain nat in { type nat hook prerouting priority -100; }
+		add chain nat out { type nat hook postrouting priority 100; }
+		add rule nat in iif eth0 tcp dport 7000-7101 dnat to 192.168.1.2
+		add rule nat out oif eth0 masquerade'`)
+	inside.env = append(inside.env, "MUSTER_ADVERTISE="+lanAddr(0), "MUSTER_PORTS=7100-7101")
+	for _, tcpOnly := range []string{"MUSTER_TCP_ONLY=0", "MUSTER_TCP_ONLY=1"} {
+		startRanks([]*host{inside, inside, public[1]}, "./app", "MUSTER_ADDR="+lanAddr(0)+":7000", tcpOnly).completes(3, 1)
+	}
+}
+
+func TestHostWithoutIPv6IsToldSo(t *testing.T) {
+	h := newHost(t, "node1")
+	h.run("echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6")
+	h.start("muster status", "MUSTER_ADDR=[::1]:7000").failsSaying("no IPv6 address")
+	h.start("./app", append(rankEnv(0, 2), "MUSTER_ADDR=[::1]:7000")...).failsSaying("does not have the IPv6 address")
+
+	// Rank 1 gives an address that rank 0 cannot dial, and cannot dial rank 0.
+	hosts := connect([]*host{h, newHost(t, "node2")})
+	hosts[1].env = append(hosts[1].env, "MUSTER_ADVERTISE=fd00::2")
+	h.filter("ip saddr " + lanAddr(1) + " tcp dport != 7000 ct state new drop")
+	h.env = append(h.env, "MUSTER_FAILURE_TIMEOUT=1s")
+	lost := startRanks(hosts, "./app", rootOnNode1)[0].event(Lost, 0)
+	if !strings.Contains(lost.Err, "no IPv6 address") || strings.Contains(lost.Err, "ports") || !slices.Equal(lost.Blamed, []int{0}) {
+		t.Errorf("ranks %v are blamed: %s", lost.Blamed, lost.Err)
 	}
 }
 

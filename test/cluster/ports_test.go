@@ -34,3 +34,11 @@ func TestTooFewPortsAreNamed(t *testing.T) {
 	limitPorts(h, 1) // the connection to the root takes it, so none is left to listen on
 	h.start("./app", append(rankEnv(0, 2), "MUSTER_ADDR=127.0.0.1:7000")...).failsSaying("ports")
 }
+
+func TestDialWithNoPortLeftIsNamed(t *testing.T) {
+	h := newHost(t, "node1")
+	limitPorts(h, 1) // rank 0's connection to the root takes it
+	h.start("./app", append(rankEnv(0, 2), "MUSTER_ADDR=127.0.0.1:7000", "MUSTER_PORTS=7100")...)
+	h.run("until ss -Hltn | grep -q :7100; do sleep 0.05; done")
+	h.start("muster status", "MUSTER_ADDR=127.0.0.1:7000").failsSaying("out of local ports")
+}
