@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 
 	"github.com/muster/muster/netio"
 )
@@ -13,7 +12,7 @@ import (
 func Example() {
 	root, err := netio.NewRootEndpoint(netio.Config{}, "127.0.0.1:0")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer func() { _ = root.Close() }()
 	go func() {
@@ -26,12 +25,12 @@ func Example() {
 	// Another process would get the ID from messages.ParseID(token).
 	endpoint, err := netio.NewEndpoint(netio.Config{ID: root.ID()})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer func() { _ = endpoint.Close() }()
 	conn, err := endpoint.DialRoot(context.Background())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer func() { _ = conn.Close() }()
 
