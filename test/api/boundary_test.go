@@ -165,6 +165,9 @@ func TestFullMailboxDelaysOnlyItsOwner(t *testing.T) {
 }
 
 func TestStalledLogPoisonsNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	writer := newStall()
 	log := zerolog.New(writer)
@@ -200,6 +203,9 @@ func TestLogIsWrittenBeforeCloseReturns(t *testing.T) {
 }
 
 func TestStalledMiddlewareDelaysNoHeartbeatOrPoison(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j, system, stuck := newJob(t, 3, impatient), newSystem(), newStall()
 	defer stuck.release()

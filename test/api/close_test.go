@@ -137,6 +137,9 @@ func TestWaitingSendFailsWhenItsReceiverCloses(t *testing.T) {
 }
 
 func TestClosingStraightAfterTheLastCollective(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for _, mode := range []string{"up", "hosted", "gone"} {
 		t.Run("root "+mode, func(t *testing.T) {
 			for round := 0; round < 36 && !t.Failed(); round++ {

@@ -172,6 +172,9 @@ func TestReceiversLimitAppliesToo(t *testing.T) {
 }
 
 func TestDefaultSizeLimitIsOneGiB(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	ctx, groups := form(t, 1)
 	fails(t, groups[0].Send(ctx, 0, 0, make([]byte, 1<<30+1))).is(muster.ErrTooLarge)
 }

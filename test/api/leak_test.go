@@ -142,6 +142,9 @@ func TestWorksWith128Descriptors(t *testing.T) {
 }
 
 func TestTooFewDescriptorsAreNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	const limit = 48
 	j := rootless(t, 100, hosted)
 	host := j.spawn("obey with few descriptors", 0)

@@ -76,6 +76,9 @@ func TestCutOffRankIsNamed(t *testing.T) {
 }
 
 func TestWatchingIsMendedAroundClosedRanks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, 16, impatient).cabled()
 	groups := j.form()

@@ -47,6 +47,9 @@ func TestJobPausedAsAWholeCarriesOn(t *testing.T) {
 }
 
 func TestStatusAndAbortWorkWhileARankIsFrozen(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, lossSize)
 	p, world, _ := withVictimProcess(j)
@@ -81,6 +84,9 @@ func TestPausedProcessIsEvictedAndDisturbsNobody(t *testing.T) {
 }
 
 func TestPausedProcessKeepsAPlaceThatNobodyTook(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	j := newJob(t, 2, impatient)
 	ranks := j.spawnAll("work")

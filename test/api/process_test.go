@@ -57,6 +57,9 @@ func TestRankThatDiesWhileJoiningFailsNobody(t *testing.T) {
 }
 
 func TestJoinErrorSaysWhoCameAndLeft(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	j := newJob(t, 3)
 	doomed := j.spawn("obey", 1)
 	j.awaitState(messages.RankJoining, 1)
