@@ -17,6 +17,8 @@ type clock struct {
 	lastDate  time.Time     // the same by the wall clock
 	pause     time.Duration // the latest long gap between ticks
 	resumedAt time.Time
+	// strictest is the shortest failure timeout of this endpoint and its peers.
+	strictest time.Duration
 }
 
 func (e *Endpoint) startClock() {
@@ -24,6 +26,7 @@ func (e *Endpoint) startClock() {
 	defer e.mu.Unlock()
 	now := time.Now()
 	e.clock.lastTick, e.clock.lastDate = now, now.Round(0)
+	e.clock.strictest = e.cfg.FailureTimeout
 	e.clock.start(tickPeriod(e.cfg.FailureTimeout), e.tick)
 }
 
@@ -57,6 +60,9 @@ func (e *Endpoint) agreeOnTimeout(l *Link, theirs time.Duration) {
 		ours = theirs
 	}
 	l.liveness = liveness{timeout: ours, beat: limits.HeartbeatInterval(min(ours, theirs)), queueing: l.liveness.queueing}
+	if l.peer != 0 {
+		e.clock.strictest = min(e.clock.strictest, theirs)
+	}
 	if period := tickPeriod(theirs); period < e.clock.period && !e.closing {
 		e.clock.start(period, e.tick)
 	}
@@ -115,7 +121,7 @@ func (e *Endpoint) notePause(now time.Time) (gap time.Duration) {
 
 // longPause reports whether peers may have given up: their silence began up to
 // a heartbeat earlier.
-func (e *Endpoint) longPause(gap time.Duration) bool { return gap >= e.cfg.FailureTimeout*2/3 }
+func (e *Endpoint) longPause(gap time.Duration) bool { return gap >= e.clock.strictest*2/3 }
 
 // Paused returns how long this process stood still, if it has just woken from a
 // pause that its peers may have taken for its death. Otherwise it returns 0.

@@ -138,6 +138,26 @@ func TestReaderThatIsHeldUpAccusesNobody(t *testing.T) {
 	wg.Wait()
 }
 
+func TestPauseIsMeasuredAgainstTheStrictestPeer(t *testing.T) {
+	root := newRootStation(t)
+	patient, strict := root.peer(Config{FailureTimeout: time.Hour}), root.peer(Config{FailureTimeout: time.Minute})
+	pausedFor := func(pause time.Duration) time.Duration {
+		patient.mu.Lock()
+		patient.clock.lastDate = patient.clock.lastDate.Add(-pause)
+		patient.mu.Unlock()
+		defer patient.tick()
+		return patient.Paused()
+	}
+	if got := pausedFor(time.Minute); got != 0 {
+		t.Errorf("a pause of %v counts, though no peer could have noticed it", got)
+	}
+	patient.Link(strict.at).Send(High, numbered(1), nil)
+	strict.expectFrame(1)
+	if got := pausedFor(time.Minute); got < time.Minute {
+		t.Errorf("paused for %v, want the minute for which a peer waits", got)
+	}
+}
+
 func TestSuspendedMachineIsAPause(t *testing.T) {
 	e := idleEndpoint(t)
 	e.startClock()
