@@ -1,50 +1,66 @@
 package rank
 
-import "time"
+import (
+	"time"
 
-type alarm struct{}
+	"github.com/muster/muster/internal/mailbox"
+)
 
-// wakeBy makes sure of an alarm no later than t. One timer serves every deadline,
-// and a stream of calls with later ones never touches it. The zero time is none.
-func (r *rank) wakeBy(t time.Time) {
-	if r.over != nil || t.IsZero() || !r.alarmAt.IsZero() && !t.Before(r.alarmAt) {
+// alarm is the one system timer behind all of the parts' timers. It may ring early,
+// so a stream of calls with later deadlines never touches it.
+type alarm struct {
+	self  mailbox.Address
+	timer *time.Timer
+	due   time.Time // zero while it is not set
+}
+
+type alarmRang struct{}
+
+// by makes the alarm ring no later than due. The zero time changes nothing.
+func (a *alarm) by(due time.Time) {
+	if due.IsZero() || !a.due.IsZero() && !due.Before(a.due) {
 		return
 	}
-	r.alarmAt = t
+	a.due = due
 	// Under synctest and the race detector, Go 1.26 can crash on a timer that is
 	// due as it is set.
-	wait := max(time.Until(t), 1)
-	if r.alarm == nil {
-		self := r.self
-		r.alarm = time.AfterFunc(wait, func() { self.Post(alarm{}) })
+	wait := max(time.Until(due), 1)
+	if self := a.self; a.timer == nil {
+		a.timer = time.AfterFunc(wait, func() { self.Post(alarmRang{}) })
 	} else {
-		r.alarm.Reset(wait)
+		a.timer.Reset(wait)
 	}
 }
 
-// dueOrWake reports whether a deadline has passed, and otherwise asks for an alarm at
-// it. The zero time is no deadline.
-func (r *rank) dueOrWake(deadline, now time.Time) bool {
-	if deadline.IsZero() {
-		return false
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
 	}
-	if now.Before(deadline) {
-		r.wakeBy(deadline)
-		return false
-	}
-	return true
 }
 
+// setClocks is the only place where the rank reads the time.
+func (r *rank) setClocks() {
+	now := r.clock.Now()
+	if now.IsZero() {
+		now = time.Now()
+	} else {
+		now = now.Add(time.Since(now)) // half the cost of time.Now, which also reads the date
+	}
+	if r.clock.Set(now); r.epoch != nil {
+		r.epoch.clock.Set(now)
+	}
+}
+
+func (r *rank) setAlarm() {
+	if r.alarm.by(r.clock.Next()); r.epoch != nil {
+		r.alarm.by(r.epoch.clock.Next())
+	}
+}
+
+// onAlarm treats each timer that is due as a message of its own.
 func (r *rank) onAlarm() {
-	r.alarmAt = time.Time{}
-	now := time.Now()
-	if r.over == nil && r.dueOrWake(r.root.retryAt, now) {
-		r.dialRoot()
+	for r.clock.FireNext() || r.epoch != nil && r.epoch.clock.FireNext() {
+		r.followUp()
 	}
-	if r.joining != nil {
-		r.tendJoin(now)
-	}
-	if r.epoch != nil {
-		r.epoch.tend(now)
-	}
+	r.alarm.due = time.Time{}
 }

@@ -1,136 +1,149 @@
 package rank
 
 import (
+	"cmp"
+	"context"
+
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
 
-// describe returns what all requests have in common, or an empty op for any other
-// message.
-func describe(message any) (op string, id messages.RequestID, group messages.GroupID) {
+// describe returns what all requests have in common. For a collective it also fills call.
+func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
+	header := func(kind requests.Kind, op string, id messages.RequestID, group messages.GroupID) (requests.Header, bool) {
+		return requests.Header{Kind: kind, Op: op, ID: id, Group: group}, true
+	}
 	switch m := message.(type) {
 	case messages.Send:
-		return "send", m.ID, m.Group
+		return header(requests.Send, "send", m.ID, m.Group)
 	case messages.Recv:
-		return "recv", m.ID, m.Group
+		return header(requests.Recv, "recv", m.ID, m.Group)
 	case messages.RecvInto:
-		return "recv", m.ID, m.Group
+		return header(requests.Recv, "recv", m.ID, m.Group)
 	case messages.Call:
-		return "call", m.ID, m.Group
+		return header(requests.Call, "call", m.ID, m.Group)
 	case messages.Subset:
-		return "subset", m.ID, m.Group
+		return header(requests.Query, "subset", m.ID, m.Group)
 	case messages.Local:
-		return "local", m.ID, m.Group
+		return header(requests.Query, "local", m.ID, m.Group)
 	case messages.Abort:
-		return "abort", m.ID, m.Group
+		return header(requests.Abort, "abort", m.ID, m.Group)
 	case messages.Done:
-		return "done", m.ID, m.Group
+		return header(requests.Done, "done", m.ID, m.Group)
 	case messages.Close:
-		return "close", m.ID, m.Group
+		return header(requests.Close, "close", m.ID, m.Group)
 	case messages.Leave:
-		return "close", m.ID, messages.World
+		return header(requests.Close, "close", m.ID, messages.World)
 	case messages.Join:
-		return "join", m.ID, messages.World
+		return header(requests.Join, "join", m.ID, messages.World)
 	case messages.Rejoin:
-		return "rejoin", m.ID, m.Group
+		return header(requests.Join, "rejoin", m.ID, m.Group)
 	}
-	if call, ok := collective.Parse(message); ok {
-		return call.Op.String(), call.ID, call.Group
+	if *call, ok = collective.Parse(message); !ok {
+		return h, false
 	}
-	return "", 0, 0
+	return header(requests.Collective, call.Op.String(), call.ID, call.Group)
 }
-
-func errClosed() *messages.Error { return fault.New(messages.ErrClosed, nil, "the group is closed") }
 
 // bounce answers a request that the actor will never see.
 func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
-	if op, id, _ := describe(message); op != "" && sender != nil {
+	if h, ok := describe(message, &collective.Call{}); ok && sender != nil {
 		err := fault.New(messages.ErrClosed, nil, "the rank actor has stopped or is restarting")
-		system.Root.Send(sender, messages.Reply{ID: id, Err: fault.In(op, 0, err)})
+		system.Root.Send(sender, messages.Reply{ID: h.ID, Err: fault.In(h.Op, 0, err)})
 	}
 }
 
 func (r *rank) onRequest(sender *actor.PID, message any) {
-	op, id, group := describe(message)
-	if op == "" {
+	header, ok := describe(message, &r.call)
+	if !ok {
 		r.log.Post(r.log.Warn().Type("type", message), "a message is not a request")
 		r.outbox.Refuse("rank", sender, message)
 		return
 	}
-	q := r.spares.request.take()
-	*q = request{id: id, sender: sender, op: op, peer: messages.AnyRank}
-	r.inHand = q
-	switch {
-	case len(r.pending) >= maxPending && op != "close" && op != "abort":
-		r.fail(q, fault.Invalid("the rank has %d unanswered requests already", maxPending))
-	case r.pending[q.key()] != nil && sender != nil:
-		r.fail(q, fault.Invalid("request %d of this sender is still unanswered", id))
-	default:
-		r.dispatch(q, group, message)
+	if q := r.requests.Open(sender, header); q != nil {
+		r.dispatch(q, message)
 	}
-	r.inHand = nil
+	r.call = collective.Call{} // it has the caller's buffers
 }
 
-func (r *rank) dispatch(q *request, group messages.GroupID, message any) {
+func (r *rank) dispatch(q *requests.Request, message any) {
+	var view *groups.View
 	if r.epoch != nil {
-		q.view = r.epoch.view(group)
+		view = r.epoch.groups.View(q.Group)
 	}
 	switch m := message.(type) {
 	case messages.Join:
 		r.awaitEpoch(q)
 	case messages.Rejoin:
-		r.rejoin(q, m.Timeout)
+		r.rejoin(q, view, m.Timeout)
 	case messages.Leave:
-		r.leave(q, m.Cause)
+		r.requests.Wait(q, nil)
+		r.leave(m.Cause)
 	case messages.Close:
-		r.close(q, group)
+		r.close(q, view)
 	default:
 		switch {
-		case r.over != nil:
-			r.fail(q, r.over)
-		case r.epoch == nil && group == messages.World:
-			r.fail(q, fault.Invalid("the group has not formed yet: wait for Ready"))
-		case q.view == nil || q.view.group.closing != nil:
-			r.fail(q, errClosed())
+		case r.ending.over != nil:
+			r.requests.Fail(q, r.ending.over)
+		case r.epoch == nil && q.Group == messages.World:
+			r.requests.Fail(q, fault.Invalid("the group has not formed yet: wait for Ready"))
+		case view == nil || view.Group.IsClosing():
+			r.requests.Fail(q, groups.ErrClosed())
 		default:
-			r.epoch.dispatch(q, message)
+			q.View = view
+			r.epoch.dispatch(q, message, &r.call)
 		}
 	}
 }
 
-func (e *epoch) dispatch(q *request, message any) {
-	g := q.view.group
-	switch m := message.(type) {
-	case messages.Subset:
-		e.subset(q, m.Ranks, m.Tag)
-		return
-	case messages.Local:
-		e.local(q)
-		return
-	case messages.Abort:
-		e.abort(g, m.Cause)
-		e.rank.answer(q, messages.Reply{})
-		return
-	}
-	if g.poison != nil {
-		e.rank.fail(q, g.err)
+// dispatch hands a request on an open group to its part.
+func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call) {
+	g := q.View.Group
+	if g.Err() != nil && q.Kind != requests.Query && q.Kind != requests.Abort {
+		e.requests.Fail(q, g.Err())
 		return
 	}
 	switch m := message.(type) {
 	case messages.Send:
-		e.send(q, m.To, m.Tag, m.Data)
+		e.matcher.Send(q, m.To, m.Tag, m.Data)
 	case messages.Recv:
-		e.recv(q, m.From, m.Tag, nil, false)
+		e.matcher.Recv(q, m.From, m.Tag, nil)
 	case messages.RecvInto:
-		e.recv(q, m.From, m.Tag, m.Buf, true)
+		if m.Buf == nil {
+			m.Buf = []byte{}
+		}
+		e.matcher.Recv(q, m.From, m.Tag, m.Buf)
 	case messages.Call:
-		e.call(q, m.To, m.Method, m.Request)
+		e.caller.Call(q, m.To, m.Method, m.Request)
+	case messages.Subset:
+		if subset, err := q.View.Subset(m.Ranks, m.Tag); err != nil {
+			e.requests.Fail(q, err)
+		} else {
+			e.requests.Answer(q, messages.Reply{Group: subset.Describe()})
+		}
+	case messages.Local:
+		e.requests.Answer(q, messages.Reply{Group: q.View.Local().Describe()})
+	case messages.Abort:
+		g.Abort(m.Cause)
+		e.requests.Answer(q, messages.Reply{})
 	case messages.Done:
-		e.rank.wait(q, idle{})
+		e.requests.Wait(q, nil)
 	default:
-		e.enter(q, message)
+		e.collectives.Enter(q, call)
+	}
+}
+
+func (r *rank) cancel(sender *actor.PID, m messages.Cancel) {
+	switch q, reason := r.requests.Find(sender, m.ID), cmp.Or(m.Cause, context.Canceled); {
+	case q == nil || q.Kind == requests.Close:
+	case q.Kind == requests.Join:
+		r.joiner.GiveUp(reason)
+	default:
+		r.requests.Cancel(q, reason, r.epoch.groups.World())
 	}
 }

@@ -3,117 +3,100 @@ package rank
 import (
 	"cmp"
 
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
 
 // ending is the state of a rank on its way to stopping.
 type ending struct {
-	leaving  bool // the actor stops once it is released
-	released bool // its endpoint and port are
-	requests []*request
-	err      *messages.Error
+	// over is what requests get once the rank has ended.
+	over *messages.Error
+	// leaving makes the actor stop once its network is released and its proxies have stopped.
+	leaving             bool
+	releasing, released bool
+	closeErr            *messages.Error // for those who asked it to leave
 }
 
+// released says that a rank's port and endpoint are free.
 type released struct{ rank *rank }
 
-// note keeps the first error, for the requests.
-func (n *ending) note(err *messages.Error) { n.err = cmp.Or(n.err, err) }
-
-// leave closes every group or, with a cause, fails. The request may be nil.
-func (r *rank) leave(q *request, cause error) {
-	r.ending.leaving = true
-	if q != nil {
-		q.view = nil
-		r.wait(q, idle{})
-		r.ending.requests = append(r.ending.requests, q)
-	}
-	switch e := r.epoch; {
-	case e != nil && cause == nil:
-		for _, g := range e.groups {
-			e.close(g, nil)
-		}
-	case e != nil:
-		e.abandon(fault.Lost(r.me(), "%s", fault.Reason(cause)))
-		r.end(errClosed())
+func (r *rank) close(q *requests.Request, view *groups.View) {
+	switch {
+	case r.epoch == nil && (q.Group == messages.World || r.ending.over != nil):
+		r.requests.Wait(q, nil)
+		r.leave(nil)
+	case view == nil || view != view.Group.Whole:
+		r.requests.Answer(q, messages.Reply{})
 	default:
-		r.end(errClosed())
+		q.View = view
+		r.requests.Wait(q, nil)
+		view.Group.Close()
 	}
-	r.stopIfDone()
+}
+
+// leave closes every group or, with a cause, fails.
+func (r *rank) leave(cause error) {
+	r.ending.leaving = true
+	if r.epoch != nil && cause == nil {
+		r.epoch.groups.CloseAll()
+		return
+	}
+	if r.epoch != nil {
+		r.epoch.groups.Abandon(fault.Lost(r.joiner.Member(), "%s", fault.Reason(cause)))
+	}
+	r.end(groups.ErrClosed())
 }
 
 // crash is for an actor that is going down at once. Nothing may wait.
 func (r *rank) crash(why string) {
-	if r.ctx == nil {
+	if r.joiner == nil {
 		return
 	}
-	cause := fault.Lost(r.me(), "%s", why)
+	cause := fault.Lost(r.joiner.Member(), "%s", why)
 	err := fault.OfCause(cause, r.cfg.Size)
-	// Callers come first: the state may be too broken to get further.
-	r.failAll(err, func(*request) bool { return true })
-	if r.inHand != nil {
-		r.fail(r.inHand, err)
+	r.requests.FailAll(err)
+	r.requests.FailCloses(err, r.ending.leaving)
+	r.ending.leaving = false // the supervisor decides whether it stops
+	if r.end(err); r.epoch != nil {
+		r.epoch.groups.Abandon(cause)
 	}
-	if r.epoch != nil {
-		r.epoch.abandon(cause)
-	}
-	r.end(err)
-	for _, q := range r.pending {
-		r.answer(q, messages.Reply{Err: fault.In(q.op, 0, err), Stopping: r.ending.leaving})
-	}
-	r.ending = ending{released: true}
 }
 
-// end frees all that the rank holds. Requests get err from now on.
-func (r *rank) end(err *messages.Error) {
-	if r.over != nil {
+// end makes requests get err from now on, unless the rank has ended already.
+func (r *rank) end(err *messages.Error) { r.ending.over = cmp.Or(r.ending.over, err) }
+
+// release frees all that a rank holds once it has ended.
+func (r *rank) release() {
+	if r.ending.over == nil || r.ending.releasing {
 		return
 	}
-	r.over = err
-	r.failAll(err, func(*request) bool { return true })
-	r.dropPrevious()
-	if r.epoch != nil {
-		tables.release(r, r.epoch.forming)
-	} else if r.joining != nil {
-		tables.release(r, r.joining.forming)
-		r.freePlace() // a shared endpoint stays connected
-	}
-	if r.port != nil {
-		r.port.Detach()
-	}
-	r.epoch, r.joining, r.port, r.root, r.spares = nil, nil, nil, rootLink{}, spares{}
-	if r.alarm != nil {
-		r.alarm.Stop()
-	}
+	r.ending.releasing = true
+	r.requests.FailAll(r.ending.over)
+	r.joiner.Stop()
+	r.dropEpoch(&r.previous)
+	r.dropEpoch(&r.epoch)
+	r.alarm.stop()
 	r.proxies.StopAll()
-	if r.endpoint == nil || r.cfg.Endpoint != nil {
-		r.self.Post(released{r})
-		return
-	}
-	endpoint, self := r.endpoint, r.self
-	go func() {
-		_ = endpoint.Close()
-		self.Post(released{r})
-	}()
+	r.network.close(released{r})
 }
 
-func (r *rank) onReleased(m released) {
-	if m.rank == r { // else it is from before a restart
-		r.ending.released = true
-		r.stopIfDone()
+// readyToStop answers those who asked the rank to leave, if it has.
+func (r *rank) readyToStop() bool {
+	if !r.ending.leaving || !r.ending.released || !r.proxies.Idle() {
+		return false
 	}
-}
-
-func (r *rank) stopIfDone() {
-	n := &r.ending
-	if !n.leaving || !n.released || !r.proxies.Idle() {
-		return
-	}
-	reply := closeReply(n.err)
+	reply := closeReply(r.ending.closeErr)
 	reply.Stopping = true
-	for _, q := range n.requests {
-		r.answer(q, reply)
+	r.requests.AnswerAll(nil, requests.Close, reply)
+	r.ending.leaving, r.ending.closeErr = false, nil
+	return true
+}
+
+func closeReply(err *messages.Error) messages.Reply {
+	if err == nil {
+		return messages.Reply{}
 	}
-	n.requests, n.err = nil, nil
-	r.ctx.Stop(r.ctx.Self())
+	return messages.Reply{Err: fault.In("close", 0, err)}
 }

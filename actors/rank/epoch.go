@@ -1,138 +1,147 @@
 package rank
 
 import (
-	"time"
+	"cmp"
 
-	"github.com/muster/muster/actors/rank/internal/flow"
-	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mesh"
-	"github.com/muster/muster/internal/ranges"
-	"github.com/muster/muster/internal/table"
-	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/actors/rank/internal/calls"
+	"github.com/muster/muster/actors/rank/internal/clock"
+	"github.com/muster/muster/actors/rank/internal/collectives"
+	"github.com/muster/muster/actors/rank/internal/detection"
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/joining"
+	"github.com/muster/muster/actors/rank/internal/matching"
+	"github.com/muster/muster/actors/rank/internal/peers"
+	"github.com/muster/muster/actors/rank/internal/requests"
+	"github.com/muster/muster/actors/rank/internal/transfer"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
 )
 
-// epoch is all of a rank's state within one forming. Nothing in it survives a
-// rejoin.
+// epoch wires up the parts that last for one epoch. Nothing in them survives a rejoin.
 type epoch struct {
-	rank    *rank
-	port    *mesh.Port
-	forming uint64
-	table   *table.Table
+	requests *requests.Table
+	joiner   *joining.Joiner
+	log      *logging.Log
 
-	peers  map[int]*peer // by world rank: all that it has had to do with
-	groups map[uint64]*group
-	views  map[messages.GroupID]*view
-	// unborn holds frames for the groups that a split under way will make.
-	unborn map[uint64][]*mesh.Frame
-	// tombs remembers the poison of groups that are closed.
-	tombs map[uint64]*wire.Cause
+	clock       clock.Clock
+	peers       *peers.Set
+	groups      *groups.Set
+	detector    *detection.Detector
+	sender      *transfer.Sender
+	receiver    *transfer.Receiver
+	matcher     *matching.Matcher
+	collectives *collectives.Runner
+	caller      *calls.Caller
+	server      *calls.Server
+	proxies     groupProxies
 
-	stationery stationery
-	budget     flow.Budget
-	shipments  map[streamKey]*shipment
-	parcels    map[streamKey]*parcel // those whose body has not arrived
-	offers     offerQueue
-	calls      calls
-
-	// closedAll are taken to have closed all of their groups. ClosedHealthy are
-	// those of them that it may tell others about.
-	closedAll, closedHealthy ranges.Set
-	inquests                 map[int]*inquest
-	loss                     *wire.Cause // the first that poisoned a group
-	hearsay                  *wire.Cause // a poison of the world that another has told the root of
-	poisoned                 bool
-	// farewell is set once the rank has left the epoch without closing.
-	farewell *wire.Cause
+	finished bool // the joiner knows that the collectives are
 }
 
-// peer is another rank, or this one.
-type peer struct {
-	rank int
-	link *mesh.Link // nil until needed
-	// owesBye: it knows of this rank, so cannot close without saying so.
-	owesBye bool
-	heard   bool // from it, in this epoch
-	// suspect: its link has failed, and nothing has come from it since.
-	suspect bool
-	// fate is set once it, or the link to it, is known to be lost.
-	fate    *wire.Cause
-	askers  []asker
-	credit  flow.Credit
-	account flow.Account
-}
-
-func newEpoch(r *rank, forming uint64, t *table.Table) *epoch {
-	e := &epoch{
-		rank: r, port: r.port, forming: forming, table: t,
-		peers: map[int]*peer{}, groups: map[uint64]*group{}, views: map[messages.GroupID]*view{},
-		unborn: map[uint64][]*mesh.Frame{}, tombs: map[uint64]*wire.Cause{},
-		budget:    flow.NewBudget(r.cfg.MaxUnmatched, len(t.Members)),
-		shipments: map[streamKey]*shipment{}, parcels: map[streamKey]*parcel{},
-		inquests: map[int]*inquest{},
-	}
-	world := e.newGroup(worldKey, t.Members, r.cfg.Rank, t.Layout)
-	// These get the table at the same time, and contact this rank at once.
-	for _, neighbour := range t.Layout.Neighbours(r.cfg.Rank, func(int) bool { return false }) {
-		e.peer(neighbour).owesBye = true
-	}
-	e.views[messages.World] = world.whole
+func (r *rank) newEpoch(formed *joining.Epoch) *epoch {
+	e := &epoch{requests: r.requests, joiner: r.joiner, log: r.log, proxies: groupProxies{set: r.proxies, shared: r.cfg.SplitShare}}
+	e.clock.Set(r.clock.Now())
+	e.peers = peers.New(peers.Config{
+		Table: formed.Table, EpochID: formed.ID, Seat: r.joiner.Seat,
+		Port: r.network.port, Root: &r.joiner.Root, Dial: r.network.dial,
+	})
+	e.groups = groups.New(groups.Config{Peers: e.peers, Clock: &e.clock, FailureTimeout: r.cfg.FailureTimeout, Paused: r.network.endpoint.Paused})
+	e.detector = detection.New(e.groups, r.log)
+	e.sender, e.receiver = transfer.NewSender(e.peers), transfer.NewReceiver(e.peers, r.cfg.MaxMessage, r.cfg.MaxUnmatched)
+	parts := transfer.Parts{Peers: e.peers, Requests: r.requests, Sender: e.sender, Receiver: e.receiver, MaxMessage: r.cfg.MaxMessage}
+	e.matcher, e.collectives = matching.New(parts), collectives.New(parts, &e.clock)
+	e.caller, e.server = calls.NewCaller(parts), calls.NewServer(parts, &e.proxies)
 	return e
 }
 
-func (e *epoch) size() int                      { return len(e.table.Members) }
-func (e *epoch) who(rank int) string            { return fault.Who(e.table.Members[rank]) }
-func (e *epoch) isMe(rank int) bool             { return rank == e.rank.cfg.Rank }
-func (e *epoch) view(id messages.GroupID) *view { return e.views[id] }
+// outcome is what an epoch's follow-up work means for the rank as a whole.
+type outcome struct {
+	worldPoison *messages.Error // that the rank's own leaving has not caused
+	closeErr    *messages.Error // of the first group to close with one
+	allClosed   bool
+}
 
-func (e *epoch) peer(rank int) *peer {
-	p := e.peers[rank]
-	if p == nil {
-		p = &peer{rank: rank}
-		e.peers[rank] = p
+// settle does the work that the parts have noted, until none is left. Each piece is
+// called from here and runs to its end, so no part is entered twice.
+func (e *epoch) settle() (result outcome) {
+	for {
+		if e.receiver.FollowUp() || e.sender.FollowUp() || e.collectives.FollowUp() {
+			continue
+		}
+		news, ok := e.groups.Next()
+		if !ok {
+			break
+		}
+		e.onGroupNews(news, &result)
 	}
-	return p
-}
-
-// address fills in a frame for a peer, and returns the link to send it on.
-func (e *epoch) address(p *peer, group uint64, frame *wire.Frame) *mesh.Link {
-	if p.link == nil {
-		place, _ := e.table.Where(p.rank)
-		p.link = e.rank.endpoint.Link(mesh.Address{Endpoint: place.GetEndpoint(), HostPort: place.GetAddr(), BesideRoot: place.GetBesideRoot()})
+	e.server.FollowUp()
+	e.receiver.Replenish()
+	e.joiner.Identity.Needs = max(e.joiner.Identity.Needs, e.collectives.Needs())
+	if e.collectives.Finished() && !e.finished {
+		e.finished = true
+		e.joiner.OnFinished()
 	}
-	e.stamp(p, group, frame)
-	return p.link
+	return result
 }
 
-func (e *epoch) stamp(p *peer, group uint64, frame *wire.Frame) {
-	_, frame.To = e.table.Where(p.rank)
-	frame.From, frame.Rank = e.port.Number(), uint32(e.rank.cfg.Rank)
-	frame.EpochId, frame.Group = e.forming, group
-}
-
-// tell sends a frame ahead of all data.
-func (e *epoch) tell(p *peer, group uint64, frame *wire.Frame) {
-	e.address(p, group, frame).Send(mesh.Urgent, frame, nil)
-}
-
-// tend does whatever waits for a time.
-func (e *epoch) tend(now time.Time) {
-	for _, i := range e.inquests {
-		if e.rank.dueOrWake(i.deadline, now) {
-			e.judge(i, true)
+func (e *epoch) onGroupNews(news groups.News, result *outcome) {
+	switch g := news.Group; news.What {
+	case groups.Opened:
+		e.proxies.open(g)
+	case groups.Unblocked:
+		e.route(news.Peer, news.Frame)
+	case groups.Rewatch:
+		e.requests.Review(g)
+	case groups.MembersClosed:
+		e.receiver.OnMembersClosed(g)
+		e.sender.OnMembersClosed(g)
+		e.server.OnMembersClosed(g)
+		e.requests.Review(g)
+	case groups.Poisoned:
+		e.log.Post(e.log.Info().Err(g.Err()).Str("group", g.Whole.Name()), "poisoned")
+		if e.stopWork(g, g.Err()); g.IsWorld() && !g.IsClosing() {
+			result.worldPoison = g.Err()
 		}
+	case groups.Closing:
+		e.requests.FailGroup(g, groups.ErrClosed(), requests.Send) // sends go on: they count as sent
+	case groups.Flushed:
+		e.sender.OnFlushed(g, news.Peer)
+	case groups.Closed, groups.AllClosed:
+		e.onClosed(g, news.What == groups.AllClosed, result)
+	case groups.PeerLost:
+		e.detector.OnLost(news.Peer)
+	case groups.PeersLeft:
+		e.receiver.OnLeft(news.Seats)
+		e.detector.OnLeft(news.Seats)
 	}
-	for _, g := range e.groups {
-		if g.closing != nil && e.rank.dueOrWake(g.closing.deadline, now) {
-			e.closeOverdue(g)
-		}
-		if e.groups[g.key] != nil && e.rank.dueOrWake(g.mendAt, now) {
-			e.mend(g)
-		}
-		if g.healthy() {
-			for _, v := range g.views {
-				e.tendRollCalls(v, now)
-			}
-		}
+}
+
+// stopWork fails a group's calls, and frees all that is on its way in or out.
+func (e *epoch) stopWork(g *groups.Group, err *messages.Error) {
+	e.requests.FailGroup(g, err)
+	e.server.Drop(g)
+	e.matcher.Drop(g)
+	e.collectives.Drop(g)
+	e.sender.Drop(g)
+	e.receiver.Drop(g)
+}
+
+func (e *epoch) onClosed(g *groups.Group, last bool, result *outcome) {
+	err := g.CloseErr()
+	if err == nil && g.Err() == nil {
+		err = e.matcher.Unreceived(g)
+	}
+	e.stopWork(g, groups.ErrClosed())
+	e.proxies.close(g)
+	if !last { // the last Close is answered as the actor stops
+		e.requests.AnswerAll(g, requests.Close, closeReply(err))
+	}
+	e.requests.Forget(g)
+	result.closeErr, result.allClosed = cmp.Or(result.closeErr, err), last
+}
+
+func (e *epoch) sayGoodbye() {
+	if !e.joiner.Evicted() { // else the seat is another process's, and that has not closed
+		e.groups.SayGoodbye(e.joiner.Finished())
 	}
 }

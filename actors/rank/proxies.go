@@ -1,16 +1,55 @@
 package rank
 
-import "github.com/muster/muster/actors/rank/internal/proxies"
+import (
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/proxies"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/wire"
+)
 
-// await has done called with the result of a proxy's call.
-func (r *rank) await(id uint64, done func(proxies.Result)) uint64 {
-	r.jobs[id] = done
-	return id
+// groupProxies gives each split a proxy of its own, unless they share the main one.
+type groupProxies struct {
+	set    *proxies.Set
+	shared bool
+	own    map[*groups.Group]*proxies.Ref
 }
 
+func (p *groupProxies) open(g *groups.Group) {
+	if p.shared {
+		return
+	}
+	if p.own == nil {
+		p.own = map[*groups.Group]*proxies.Ref{}
+	}
+	p.own[g] = p.set.Spawn()
+}
+
+func (p *groupProxies) close(g *groups.Group) {
+	if ref := p.own[g]; ref != nil {
+		p.set.Stop(ref)
+		delete(p.own, g)
+	}
+}
+
+func (p *groupProxies) Call(g *groups.Group, from int, method string, request []byte) uint64 {
+	ref := p.own[g]
+	if ref == nil {
+		ref = p.set.Main()
+	}
+	return p.set.Call(ref, from, method, request)
+}
+
+func (p *groupProxies) Cancel(job uint64) { p.set.Cancel(job) }
+
 func (r *rank) onResult(result proxies.Result) {
-	if done := r.jobs[result.ID]; done != nil {
-		delete(r.jobs, result.ID)
-		done(result)
+	if inquiry, ok := r.stacks[result.ID]; ok {
+		delete(r.stacks, result.ID)
+		findings := &wire.Findings{Id: inquiry}
+		if result.Err != nil {
+			findings.Error = fault.Text(result.Err.Error())
+		}
+		r.report(findings, result.Reply)
+	} else if r.epoch != nil {
+		r.epoch.server.OnResult(result.ID, result.Reply, result.Err)
 	}
 }

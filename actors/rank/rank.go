@@ -13,15 +13,15 @@ package rank
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"os"
 	"runtime/debug"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/rank/internal/clock"
+	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/actors/rank/internal/proxies"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/actors/rank/internal/requests"
+	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
@@ -33,70 +33,63 @@ func Props(cfg Config) *actor.Props {
 	return mailbox.Props(func() actor.Actor { return &rank{cfg: cfg} }, bounce)
 }
 
-// rank is the state that outlasts epochs.
+// rank is wiring. It turns each message into a call on one of the parts under
+// internal/, and then carries out what they have noted: see followUp.
 type rank struct {
-	cfg    Config
-	log    *logging.Log
-	outbox *mailbox.Outbox
-	ctx    actor.Context
-	self   mailbox.Address
+	cfg     Config
+	ctx     actor.Context
+	self    mailbox.Address
+	outbox  *mailbox.Outbox
+	log     *logging.Log
+	network network
+	alarm   alarm
 
-	incarnation      uint64
-	since, lastEpoch uint64
-	endpoint         *mesh.Endpoint
-	port             *mesh.Port // a new one for each epoch
-	root             rootLink
-	proxies          *proxies.Set
-	jobs             map[uint64]func(proxies.Result)
+	// These parts outlast epochs.
+	clock    clock.Clock
+	requests *requests.Table
+	joiner   *joining.Joiner
+	proxies  *proxies.Set
+	stacks   map[uint64]uint64 // the inquiry that each such job answers
 
 	// A rank is joining, in an epoch, or over.
-	joining *joining
-	epoch   *epoch
-	over    *messages.Error // what requests get from now on
+	epoch *epoch
 	// previous lingers during a rejoin, for the peers that are still in it.
 	previous *epoch
-	// lastWord says why no further epoch can form, if that is known.
-	lastWord *messages.Error
-
-	pending map[requestKey]*request
-	inHand  *request
-	spares  spares
-	ending  ending
-
-	alarm   *time.Timer
-	alarmAt time.Time
+	ending   ending
+	aborted  []messages.Aborted // for the parent, once calls have failed
+	call     collective.Call    // the request in hand, if that is a collective; here it costs no allocation
 }
 
 func (r *rank) Receive(ctx actor.Context) {
 	defer r.failOnPanic()
+	r.setClocks()
 	switch m := ctx.Message().(type) {
 	case *mesh.Frame:
 		r.onFrame(m)
 	case *mesh.Sent:
-		if r.epoch != nil && m.Port == r.port {
-			r.epoch.onSent(m)
+		if r.epoch != nil && m.Port == r.network.port {
+			r.epoch.sender.OnSent(m.Link, m.Stream)
 		}
 	case *mesh.Up:
-		r.onRootUp(m.Link)
+		r.joiner.Root.OnUp(m.Link)
 	case *mesh.Down:
 		r.onDown(m)
 	case *mesh.Exhausted:
 		r.onExhausted(m.Err)
-	case alarm:
+	case alarmRang:
 		r.onAlarm()
 	case tableShared:
-		r.adoptShared(uint64(m))
+		r.joiner.OnTableShared(uint64(m))
 	case proxies.Result:
 		r.onResult(m)
 	case messages.Cancel:
 		r.cancel(ctx.Sender(), m)
 	case mailbox.Poisoned:
-		r.leave(nil, nil)
+		r.leave(nil)
 	case released:
-		r.onReleased(m)
+		r.ending.released = r.ending.released || m.rank == r // else it is from before a restart
 	case *actor.Terminated:
 		r.proxies.OnTerminated(m.Who)
-		r.stopIfDone()
 	case *actor.DeadLetterResponse: // a caller or the parent has gone
 	case *actor.Started:
 		r.start(ctx)
@@ -111,28 +104,60 @@ func (r *rank) Receive(ctx actor.Context) {
 	default:
 		r.onRequest(ctx.Sender(), m)
 	}
+	r.followUp()
 }
 
+// tableShared says that the table of the epoch with this id is in the cache.
+type tableShared uint64
+
 func (r *rank) start(ctx actor.Context) {
-	r.ctx, r.self = ctx, mailbox.Of(ctx.ActorSystem(), ctx.Self())
-	r.log, r.outbox = logging.New(r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger()), mailbox.NewOutbox(ctx)
-	r.pending = map[requestKey]*request{}
-	r.incarnation = rand.Uint64()
-	r.proxies = proxies.New(ctx, r.self, proxies.Config{Handlers: r.cfg.Handlers, Proxy: r.cfg.Proxy, Logger: r.log.Logger})
-	r.jobs = map[uint64]func(proxies.Result){}
-	if err := r.cfg.check(); err != nil {
-		r.failJoin(err)
-		return
-	}
+	self := mailbox.Of(ctx.ActorSystem(), ctx.Self())
+	r.ctx, r.self, r.outbox = ctx, self, mailbox.NewOutbox(ctx)
+	r.network.self, r.alarm.self = self, self
+	r.log = logging.New(r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger())
+	r.requests = requests.New(&r.clock, r.outbox)
+	r.proxies = proxies.New(ctx, self, proxies.Config{Handlers: r.cfg.Handlers, Proxy: r.cfg.Proxy, Logger: r.log.Logger})
+
+	err := r.cfg.check()
 	r.cfg.fillDefaults()
-	var err *messages.Error
-	if r.cfg.Endpoint != nil {
-		r.endpoint = r.cfg.Endpoint.shared
-	} else if r.endpoint, err = r.cfg.newEndpoint(r.log.Logger); err != nil {
-		r.failJoin(err)
-		return
+	r.joiner = joining.New(joining.Config{
+		Identity: joining.NewIdentity(r.cfg.Host), Seat: r.cfg.Rank, Seats: r.cfg.Size, RootAddr: r.cfg.ID.Addr(),
+		Network: &r.network, Clock: &r.clock, Log: r.log,
+		Tables: &joining.TableUser{System: ctx.ActorSystem(), Shared: func(id uint64) { self.Post(tableShared(id)) }},
+	})
+	if err == nil {
+		err = r.network.open(&r.cfg, r.log)
 	}
-	r.join(r.cfg.JoinTimeout)
+	if err != nil {
+		r.failJoin(err)
+	} else {
+		r.joiner.Begin(r.cfg.JoinTimeout)
+	}
+}
+
+// followUp does all that the parts have noted while a message was handled. Frames go
+// out as it works, and answers and events only at its end.
+func (r *rank) followUp() {
+	if r.requests.SweepDue() {
+		r.requests.Sweep()
+	}
+	for r.settleEpochs(); r.ending.over == nil; r.settleEpochs() {
+		news, ok := r.joiner.TakeNews()
+		if !ok {
+			break
+		}
+		r.onJoinerNews(news)
+	}
+	r.release()
+	stop := r.readyToStop()
+	r.requests.Flush()
+	for _, event := range r.aborted {
+		r.outbox.TellParent(event)
+	}
+	if r.aborted = nil; stop {
+		r.ctx.Stop(r.ctx.Self())
+	}
+	r.setAlarm()
 }
 
 // failOnPanic tells the peers and the callers before the supervisor decides.
@@ -142,54 +167,8 @@ func (r *rank) failOnPanic() {
 		return
 	}
 	r.log.Post(r.log.Error().Bytes("stack", debug.Stack()), fmt.Sprintf("the rank actor panicked: %v", reason))
+	defer r.requests.Flush() // even if the state is too broken to get further
 	r.crash(fmt.Sprintf("its actor panicked: %v", reason))
+	r.followUp()
 	panic(mailbox.Seen{Reason: reason})
-}
-
-func (r *rank) onFrame(f *mesh.Frame) {
-	switch {
-	case r.previous != nil && f.Port == r.previous.port:
-		if f.Link.Peer() != 0 {
-			r.previous.answerLate(f)
-		}
-	case f.Port != r.port:
-	case f.Link.Peer() == 0:
-		r.onRootFrame(f)
-	case r.epoch != nil:
-		r.epoch.onFrame(f)
-	case r.joining != nil:
-		r.onEarlyFrame(f)
-	}
-}
-
-func (r *rank) onDown(down *mesh.Down) {
-	switch {
-	case down.Link.Peer() == 0:
-		r.onRootDown(down)
-	case r.epoch != nil:
-		r.epoch.onDown(down)
-	case r.joining != nil && len(r.joining.early) > 0:
-		r.joining.early = append(r.joining.early, down)
-	}
-}
-
-func (r *rank) onExhausted(err error) {
-	if r.epoch != nil {
-		r.epoch.blameSelf(r.shortage(err))
-	} else if r.joining != nil {
-		r.failJoin(fault.New(err, []int{r.cfg.Rank}, "rank %d cannot go on: %s", r.cfg.Rank, r.shortage(err)))
-	}
-}
-
-func (r *rank) shortage(err error) string {
-	const spare = 16 // for the root, the listeners and the runtime
-	return fmt.Sprintf("%v; a rank needs one connection for each peer that it talks to, so up to %d descriptors", err, r.cfg.Size+spare)
-}
-
-func (r *rank) me() messages.Member {
-	return messages.Member{Rank: r.cfg.Rank, Host: r.cfg.Host, PID: os.Getpid()}
-}
-
-func (r *rank) tellParent(event any) {
-	r.outbox.TellParent(event)
 }

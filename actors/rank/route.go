@@ -1,52 +1,137 @@
 package rank
 
 import (
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/wire"
 )
 
-// sender returns the peer that sent a frame, or nil unless the frame belongs to
-// this epoch.
-func (e *epoch) sender(f *mesh.Frame) *peer {
-	rank := int(f.Header.GetRank())
-	if f.Header.GetEpochId() != e.forming || rank >= e.size() {
-		return nil
-	}
-	if place, port := e.table.Where(rank); place.GetEndpoint() != f.Link.Peer() || port != f.Header.GetFrom() {
-		return nil
-	}
-	return e.peer(rank)
-}
-
 func (e *epoch) onFrame(f *mesh.Frame) {
-	p := e.sender(f)
+	p := e.peers.Sender(f.Link, &f.Header)
 	if p == nil {
 		e.turnAway(f)
 		return
 	}
-	if p.link != nil && p.link != f.Link {
-		if down := p.link.Down(); down != nil {
-			e.onDown(down) // its news is still in the mailbox
+	if old := p.Link; old != nil && old != peers.Link(f.Link) {
+		if down := old.Down(); down != nil {
+			e.detector.OnDown(old, down) // its news is still in the mailbox
 		}
 	}
-	if p.link == nil {
-		p.link = f.Link
-	}
-	if f.Header.GetWantTable() == nil { // else it is not in the epoch yet
-		p.heard, p.owesBye, p.suspect = true, true, e.inquests[p.rank] != nil
-	}
-	if e.rank.epoch == e {
+	if p.Hear(f.Link, &f.Header); !e.groups.Defer(p, f) {
 		e.route(p, f)
 	}
 }
 
-// turnAway answers a frame of another forming, in which a restarted root has put
-// this port as well.
+// route hands a peer's frame to its part.
+func (e *epoch) route(p *peers.Peer, f *mesh.Frame) {
+	key := f.Header.GetGroup()
+	switch body := f.Header.GetBody().(type) {
+	case *wire.Frame_Envelope:
+		e.onEnvelope(p, body.Envelope, f)
+	case *wire.Frame_Payload:
+		e.receiver.OnBody(f.Link, f.Header.GetStream(), f.Payload)
+	case *wire.Frame_Retract:
+		e.receiver.OnRetract(f.Link, body.Retract.GetStream())
+	case *wire.Frame_Pull:
+		e.sender.OnPull(f.Link, body.Pull)
+	case *wire.Frame_Credit:
+		e.sender.OnCredit(p, body.Credit)
+	case *wire.Frame_Handover: // each side knows its own steps
+		e.sender.OnHandover(f.Link, body.Handover)
+		e.receiver.OnHandover(f.Link, body.Handover)
+	case *wire.Frame_CancelCall:
+		e.server.OnCancel(e.groups.Group(key), p.Seat, body.CancelCall.GetNumber())
+	case *wire.Frame_RollCall:
+		if g := e.groups.Admit(p, key); g != nil {
+			e.collectives.OnRollCall(g, p.Seat, body.RollCall)
+		}
+	case *wire.Frame_Quit:
+		if g := e.groups.Admit(p, key); g != nil {
+			e.collectives.OnQuit(g, body.Quit)
+		}
+	case *wire.Frame_Watch:
+		e.groups.Admit(p, key)
+	case *wire.Frame_Flush:
+		e.groups.OnFlush(p, key)
+	case *wire.Frame_Flushed:
+		e.groups.OnFlushed(p, key, body.Flushed)
+	case *wire.Frame_Bye:
+		e.noteBye(p, key, body.Bye)
+		e.groups.OnBye(p, key, body.Bye)
+	case *wire.Frame_Poison:
+		e.groups.OnPoison(p, key, body.Poison)
+	case *wire.Frame_Ping:
+		e.detector.OnPing(p)
+	case *wire.Frame_Pong:
+		e.detector.OnPong(p)
+	case *wire.Frame_Probe:
+		e.detector.OnProbe(p, body.Probe)
+	case *wire.Frame_ProbeResult:
+		e.detector.OnResult(body.ProbeResult, false)
+	case *wire.Frame_WantTable:
+		e.peers.SendTable(p)
+	}
+	f.Release()
+}
+
+func (e *epoch) onEnvelope(p *peers.Peer, envelope *wire.Envelope, f *mesh.Frame) {
+	in := e.receiver.OnEnvelope(p, e.groups.Admit(p, f.Header.GetGroup()), f.Link, envelope, f.Payload)
+	if in == nil {
+		return
+	}
+	switch envelope.GetKind() {
+	case wire.Envelope_COLLECTIVE:
+		e.collectives.OnData(in, envelope)
+	case wire.Envelope_MESSAGE:
+		e.matcher.OnMessage(in, envelope)
+	case wire.Envelope_REQUEST:
+		e.server.OnCall(in, envelope)
+	case wire.Envelope_REPLY:
+		e.caller.OnReply(in, envelope)
+	default: // no level that this rank speaks has it, and dropping data would leave the sender waiting
+		e.receiver.Discard(in)
+		in.View.Group.Poison(fault.Cause(wire.Cause_MISMATCH, []int{e.peers.Seat, p.Seat},
+			"%s sent data of kind %d, which %s does not know", e.peers.Who(p.Seat), envelope.GetKind(), e.peers.Who(e.peers.Seat)))
+	}
+}
+
+// noteBye notes what a goodbye means for any further epoch.
+func (e *epoch) noteBye(p *peers.Peer, key uint64, bye *wire.Bye) {
+	switch {
+	case bye.GetFinished():
+		e.collectives.OnFinished(e.groups.World())
+	case p.Loss != nil: // it may have been replaced, which only the root knows
+	case bye.GetFinal() || key == groups.WorldKey:
+		e.joiner.OnPeerClosed(e.peers.Member(p.Seat))
+	}
+}
+
+// onLateFrame serves the peers that are still in an epoch which this rank has left.
+func (e *epoch) onLateFrame(f *mesh.Frame) {
+	p := e.peers.Sender(f.Link, &f.Header)
+	if p == nil {
+		e.turnAway(f)
+		return
+	}
+	switch p.Link = f.Link; {
+	case f.Header.GetBye() != nil:
+		e.noteBye(p, f.Header.GetGroup(), f.Header.GetBye())
+	case f.Header.GetWantTable() != nil:
+		e.peers.SendTable(p)
+	case expectsAnswer(&f.Header):
+		e.groups.AnswerLate(p, f.Header.GetGroup())
+	}
+}
+
+// turnAway answers a frame of another epoch, in which a restarted root has put this
+// port as well.
 func (e *epoch) turnAway(f *mesh.Frame) {
 	if expectsAnswer(&f.Header) {
-		cause := fault.Lost(e.rank.me(), "it is in another epoch")
-		e.rank.answerStranger(f, &wire.Frame{Group: f.Header.GetGroup(), Body: &wire.Frame_Poison{Poison: cause}})
+		poison := groups.PoisonFrame(fault.Lost(e.peers.Me(), "it is in another epoch"))
+		poison.Group = f.Header.GetGroup()
+		answerOutsider(f, e.peers.Seat, poison)
 	}
 }
 
@@ -57,127 +142,4 @@ func expectsAnswer(f *wire.Frame) bool {
 		return true
 	}
 	return false
-}
-
-func (e *epoch) route(p *peer, f *mesh.Frame) {
-	key := f.Header.GetGroup()
-	g := e.groups[key]
-	if held, coming := e.unborn[key]; g == nil && coming {
-		e.unborn[key] = append(held, f)
-		if f.Header.GetFlush() != nil {
-			e.tell(p, key, &wire.Frame{Body: &wire.Frame_Flushed{Flushed: &wire.Flushed{Later: true}}})
-		}
-		return
-	}
-	switch body := f.Header.GetBody().(type) {
-	case *wire.Frame_Envelope:
-		e.onEnvelope(p, e.groupOrRefuse(p, key), body.Envelope, f)
-	case *wire.Frame_Payload:
-		e.onBody(f)
-	case *wire.Frame_Pull:
-		e.onPull(f.Link, body.Pull)
-	case *wire.Frame_Retract:
-		e.onRetract(streamKey{f.Link, body.Retract.GetStream()})
-	case *wire.Frame_Credit:
-		p.credit.Add(int(body.Credit.GetUser()), int(body.Credit.GetCollective()))
-	case *wire.Frame_CancelCall:
-		e.onCancelCall(p, body.CancelCall.GetNumber())
-	case *wire.Frame_Watch:
-		e.groupOrRefuse(p, key)
-	case *wire.Frame_Flush:
-		e.groupOrRefuse(p, key)
-		e.tell(p, key, &wire.Frame{Body: &wire.Frame_Flushed{Flushed: &wire.Flushed{}}})
-	case *wire.Frame_Flushed:
-		e.onFlushed(p, g, body.Flushed)
-	case *wire.Frame_Bye:
-		e.onBye(p, key, body.Bye)
-	case *wire.Frame_Poison:
-		if g != nil {
-			e.meet(g, p).told = true
-			defer e.advanceClose(g)
-		}
-		e.onPoison(key, body.Poison)
-	case *wire.Frame_RollCall:
-		if g := e.groupOrRefuse(p, key); g != nil {
-			e.onRollCall(p, g, body.RollCall)
-		}
-	case *wire.Frame_Quit:
-		if g := e.groupOrRefuse(p, key); g != nil {
-			e.onQuit(g, body.Quit)
-		}
-	case *wire.Frame_Ping:
-		e.ownUpToPause()
-		e.retellWorld(p)
-		e.tell(p, 0, &wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{}}})
-	case *wire.Frame_Pong:
-		e.onAlive(p)
-	case *wire.Frame_Probe:
-		e.retellWorld(p)
-		e.onAsk(p, body.Probe)
-	case *wire.Frame_ProbeResult:
-		e.onProbeResult(body.ProbeResult, false)
-	case *wire.Frame_WantTable:
-		e.sendTable(p)
-	}
-	f.Release()
-}
-
-func (e *epoch) sendTable(p *peer) {
-	frame := &wire.Frame{Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: e.table.Epoch}}}
-	e.address(p, 0, frame).Send(mesh.Urgent, frame, e.table.Encoded)
-}
-
-// groupOrRefuse returns the group that a peer's frame is about, if it is open and
-// healthy. Otherwise it tells the peer what has become of it.
-func (e *epoch) groupOrRefuse(p *peer, key uint64) *group {
-	g := e.groups[key]
-	switch {
-	case g != nil && g.poison == nil:
-		e.meet(g, p)
-		return g
-	case g != nil:
-		e.tellPoison(g, e.meet(g, p))
-	case e.tombs[key] != nil:
-		if key != worldKey {
-			e.retellWorld(p)
-		}
-		e.tell(p, key, &wire.Frame{Body: &wire.Frame_Poison{Poison: e.tombs[key]}})
-	default:
-		// A peer can only know of a split that this rank has entered, so an
-		// unknown group is a closed one.
-		e.tell(p, key, &wire.Frame{Body: &wire.Frame_Bye{Bye: &wire.Bye{}}})
-	}
-	return nil
-}
-
-// answerLate serves the peers that are still in an epoch which this rank has left.
-func (e *epoch) answerLate(f *mesh.Frame) {
-	p := e.sender(f)
-	if p == nil {
-		e.turnAway(f)
-		return
-	}
-	p.link = f.Link
-	switch key := f.Header.GetGroup(); {
-	case f.Header.GetBye() != nil:
-		e.noteLastWord(p, key, f.Header.GetBye())
-	case f.Header.GetWantTable() != nil:
-		e.sendTable(p)
-	case expectsAnswer(&f.Header):
-		if key > worldKey {
-			e.retellWorld(p)
-		}
-		cause := e.tombs[max(key, worldKey)]
-		if cause == nil {
-			cause = e.farewell
-		}
-		e.tell(p, max(key, worldKey), &wire.Frame{Body: &wire.Frame_Poison{Poison: cause}})
-	}
-}
-
-// answerStranger answers a frame whose sender is no peer in the current epoch.
-func (r *rank) answerStranger(to *mesh.Frame, frame *wire.Frame) {
-	frame.To, frame.From = to.Header.GetFrom(), to.Port.Number()
-	frame.EpochId, frame.Rank = to.Header.GetEpochId(), uint32(r.cfg.Rank)
-	to.Link.Send(mesh.Urgent, frame, nil)
 }

@@ -35,6 +35,9 @@ func (s Signature) Wire(w *wire.Signature) *wire.Signature {
 	return w
 }
 
+// IsInvalid reports whether the signature is one from Invalid.
+func (s Signature) IsInvalid() bool { return s.op&invalid != 0 }
+
 // Op returns the kind of collective.
 func (s Signature) Op() Op { return s.op &^ invalid }
 

@@ -10,15 +10,6 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// prober is a rank that has lost touch with another, and has asked the root for
-// an indirect probe.
-type prober struct {
-	addr    Addr
-	rank    int
-	suspect int
-	trouble string
-}
-
 // Down notes that an endpoint or, if at.Port is not 0, one of its ports is out of
 // reach. Silence describes one that may still exist, and is otherwise empty.
 func (r *Roster) Down(at Addr, silence string, now time.Time) {
@@ -91,53 +82,4 @@ func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 	}
 	r.admitRivals(s, now)
 	r.reportSilent()
-}
-
-// probe answers at once if it can, and otherwise pings the rank in question.
-func (r *Roster) probe(p prober) {
-	if p.suspect >= len(r.seats) {
-		return
-	}
-	s := &r.seats[p.suspect]
-	s.probers = append(s.probers, p)
-	if finding := r.finding(s); finding != wire.ProbeResult_ALIVE {
-		r.answerProbers(s, finding)
-	} else if len(s.probers) == 1 {
-		r.send(s.holder, &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_Ping{Ping: &wire.Ping{Suspected: true}}})
-	}
-}
-
-// finding returns ALIVE for a rank that seems to be.
-func (r *Roster) finding(s *seat) wire.ProbeResult_Finding {
-	switch {
-	case s.holder == nil || s.holder.epochID != r.epochID:
-		return wire.ProbeResult_UNKNOWN
-	case r.gone.Has(s.holder.rank):
-		return wire.ProbeResult_CLOSED
-	case s.left: // it has seen a poison, which should reach the prober first
-		return wire.ProbeResult_UNKNOWN
-	case !s.connected:
-		return wire.ProbeResult_UNREACHABLE
-	}
-	return wire.ProbeResult_ALIVE
-}
-
-func (r *Roster) alive(s *seat, now time.Time) {
-	// The poison goes to all ranks, since a prober that can send but not receive
-	// would miss the result, and blame the suspect.
-	for _, p := range s.probers {
-		if from := &r.seats[p.rank]; s.state == running && from.state == running {
-			r.poisonEpoch(p.rank, fault.BrokenLink(from.holder.member(), s.holder.member(), p.trouble))
-		}
-	}
-	r.answerProbers(s, wire.ProbeResult_ALIVE)
-	r.refuseRivals(s, now)
-}
-
-func (r *Roster) answerProbers(s *seat, finding wire.ProbeResult_Finding) {
-	for _, p := range s.probers {
-		result := &wire.ProbeResult{Rank: uint32(p.suspect), Finding: finding, Gone: r.gone}
-		r.effects.Send(p.addr, &wire.Frame{EpochId: r.epochID, Body: &wire.Frame_ProbeResult{ProbeResult: result}}, nil)
-	}
-	s.probers = nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/table"
@@ -74,7 +75,7 @@ type seat struct {
 	// Rivals claim the seat, and probers suspect its holder. Both wait to hear whether
 	// the holder is alive.
 	rivals  []*claim
-	probers []prober
+	witness probe.Witness[Addr]
 }
 
 func (s *seat) live() bool { return s.connected && (s.state == waiting || s.state == running) }
@@ -143,7 +144,7 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 		}
 	case *wire.Frame_Probe:
 		if inEpoch {
-			r.probe(prober{from, rank, int(body.Probe.GetRank()), body.Probe.GetTrouble()})
+			r.onProbe(probe.Prober[Addr]{Addr: from, Seat: rank, Trouble: body.Probe.GetTrouble()}, int(body.Probe.GetRank()))
 		}
 	case *wire.Frame_Pong:
 		if round := body.Pong.GetRound(); round != 0 {

@@ -2,8 +2,10 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"net"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,11 +16,21 @@ import (
 )
 
 // Table never changes, so all ranks in a process share one.
+//
+// A seat is what a process claims, and what frames and errors name it by. A number
+// is a member's index in one epoch, and so its rank in the world group.
 type Table struct {
 	Epoch   uint64
 	Encoded []byte
+	// Seats is how many the job has.
+	Seats int
+	// Members and Layout go by number. Members ascend by seat, which is their Rank.
 	Members []messages.Member
 	Layout  *schedule.Layout
+	// Level is the lowest protocol level among the members, and Oldest the seat of
+	// one that has it.
+	Level  wire.Level
+	Oldest int
 	// Crowd is the most ranks that share an IP address, and so a machine's cores.
 	// Hosts would not tell: a program may name them as it likes.
 	Crowd int
@@ -58,7 +70,7 @@ func Decode(encoded []byte, epoch uint64, size int, rootAddr string) (*Table, er
 	if len(w.Place) != size || len(w.Port) != size || len(w.Since) != size {
 		return nil, errors.New("the table has the wrong size")
 	}
-	t := &Table{Epoch: epoch, Encoded: encoded, Members: make([]messages.Member, size), wire: w}
+	t := &Table{Epoch: epoch, Encoded: encoded, Seats: size, Level: wire.OwnLevel, Members: make([]messages.Member, size), wire: w}
 	places := make([]messages.Member, len(w.Places))
 	hostIndex := map[string]int{}
 	rootHost, _, _ := net.SplitHostPort(rootAddr)
@@ -81,6 +93,9 @@ func Decode(encoded []byte, epoch uint64, size int, rootAddr string) (*Table, er
 		ranksAt[place]++
 		t.Members[rank] = places[place]
 		t.Members[rank].Rank, t.Members[rank].Since = rank, w.Since[rank]
+		if level := wire.LevelOf(w.Places[place].GetLevel()); level < t.Level {
+			t.Level, t.Oldest = level, rank
+		}
 	}
 	ranksByIP := map[string]int{}
 	for i, place := range places {
@@ -97,10 +112,18 @@ func MemberAt(p *wire.Place) messages.Member {
 	return messages.Member{Host: fault.Text(p.GetHost()), PID: int(p.GetPid()), Addr: fault.Text(p.GetAddr())}
 }
 
-// Host returns a number that is equal for ranks on one host.
-func (t *Table) Host(rank int) int { return t.hosts[t.wire.Place[rank]] }
+// Number returns the number of the member that holds a seat, if any does.
+func (t *Table) Number(seat int) (number int, held bool) {
+	if seat >= 0 && seat < len(t.Members) && t.Members[seat].Rank == seat {
+		return seat, true
+	}
+	return slices.BinarySearchFunc(t.Members, seat, func(m messages.Member, seat int) int { return cmp.Compare(m.Rank, seat) })
+}
 
-// Where returns a rank's endpoint, and its port there.
-func (t *Table) Where(rank int) (*wire.Place, uint32) {
-	return t.wire.Places[t.wire.Place[rank]], t.wire.Port[rank]
+// Host returns a value that is equal for the numbers of members on one host.
+func (t *Table) Host(number int) int { return t.hosts[t.wire.Place[number]] }
+
+// Where returns the endpoint of the member with that number, and its port there.
+func (t *Table) Where(number int) (*wire.Place, uint32) {
+	return t.wire.Places[t.wire.Place[number]], t.wire.Port[number]
 }

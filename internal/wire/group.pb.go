@@ -73,6 +73,61 @@ func (Envelope_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type Handover_Step int32
+
+const (
+	Handover_UNSPECIFIED Handover_Step = 0
+	// From the receiver: it is through with the body.
+	Handover_RECEIVED Handover_Step = 1
+	// From the receiver: it has dropped what came, and will pull again.
+	Handover_PAUSED Handover_Step = 2
+	// From the sender: its Send has returned, so the receiver must take the body.
+	Handover_COMMITTED Handover_Step = 3
+)
+
+// Enum value maps for Handover_Step.
+var (
+	Handover_Step_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "RECEIVED",
+		2: "PAUSED",
+		3: "COMMITTED",
+	}
+	Handover_Step_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"RECEIVED":    1,
+		"PAUSED":      2,
+		"COMMITTED":   3,
+	}
+)
+
+func (x Handover_Step) Enum() *Handover_Step {
+	p := new(Handover_Step)
+	*p = x
+	return p
+}
+
+func (x Handover_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Handover_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1].Descriptor()
+}
+
+func (Handover_Step) Type() protoreflect.EnumType {
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1]
+}
+
+func (x Handover_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Handover_Step.Descriptor instead.
+func (Handover_Step) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{4, 0}
+}
+
 type Cause_Kind int32
 
 const (
@@ -109,11 +164,11 @@ func (x Cause_Kind) String() string {
 }
 
 func (Cause_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1].Descriptor()
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2].Descriptor()
 }
 
 func (Cause_Kind) Type() protoreflect.EnumType {
-	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[1]
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2]
 }
 
 func (x Cause_Kind) Number() protoreflect.EnumNumber {
@@ -122,7 +177,7 @@ func (x Cause_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause_Kind.Descriptor instead.
 func (Cause_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{11, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type ProbeResult_Finding int32
@@ -161,11 +216,11 @@ func (x ProbeResult_Finding) String() string {
 }
 
 func (ProbeResult_Finding) Descriptor() protoreflect.EnumDescriptor {
-	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2].Descriptor()
+	return file_github_com_muster_muster_internal_wire_group_proto_enumTypes[3].Descriptor()
 }
 
 func (ProbeResult_Finding) Type() protoreflect.EnumType {
-	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[2]
+	return &file_github_com_muster_muster_internal_wire_group_proto_enumTypes[3]
 }
 
 func (x ProbeResult_Finding) Number() protoreflect.EnumNumber {
@@ -174,7 +229,7 @@ func (x ProbeResult_Finding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ProbeResult_Finding.Descriptor instead.
 func (ProbeResult_Finding) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Envelope announces data. Without a stream, the frame's payload is the data.
@@ -442,9 +497,14 @@ func (x *Body) GetSlot() uint32 {
 
 // Pull asks for a body or, with a limit, refuses it as too large.
 type Pull struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stream        uint64                 `protobuf:"varint,1,opt,name=stream,proto3" json:"stream,omitempty"`
-	Limit         uint64                 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stream uint64                 `protobuf:"varint,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	Limit  uint64                 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The receiver has no room to keep the body if its receive is cancelled, so the
+	// sender keeps it until a Handover. From level 2.
+	Tentative bool `protobuf:"varint,3,opt,name=tentative,proto3" json:"tentative,omitempty"`
+	// How often the body has been paused. It travels as stream + attempt * 2^48.
+	Attempt       uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +553,73 @@ func (x *Pull) GetLimit() uint64 {
 	return 0
 }
 
+func (x *Pull) GetTentative() bool {
+	if x != nil {
+		return x.Tentative
+	}
+	return false
+}
+
+func (x *Pull) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+// Handover settles which end keeps the body of a tentative Pull.
+type Handover struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        uint64                 `protobuf:"varint,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	Step          Handover_Step          `protobuf:"varint,2,opt,name=step,proto3,enum=muster.wire.Handover_Step" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Handover) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+func (x *Handover) GetStep() Handover_Step {
+	if x != nil {
+		return x.Step
+	}
+	return Handover_UNSPECIFIED
+}
+
 // Retract withdraws an envelope whose body will not come.
 type Retract struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -503,7 +630,7 @@ type Retract struct {
 
 func (x *Retract) Reset() {
 	*x = Retract{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +642,7 @@ func (x *Retract) String() string {
 func (*Retract) ProtoMessage() {}
 
 func (x *Retract) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +655,7 @@ func (x *Retract) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retract.ProtoReflect.Descriptor instead.
 func (*Retract) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Retract) GetStream() uint64 {
@@ -549,7 +676,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +688,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +701,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{5}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Credit) GetUser() uint64 {
@@ -600,7 +727,7 @@ type CancelCall struct {
 
 func (x *CancelCall) Reset() {
 	*x = CancelCall{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +739,7 @@ func (x *CancelCall) String() string {
 func (*CancelCall) ProtoMessage() {}
 
 func (x *CancelCall) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +752,7 @@ func (x *CancelCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCall.ProtoReflect.Descriptor instead.
 func (*CancelCall) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{6}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CancelCall) GetNumber() uint64 {
@@ -644,7 +771,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +783,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +796,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{7}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{8}
 }
 
 // Flush follows the sender's last data in a group. Flushed answers it.
@@ -681,7 +808,7 @@ type Flush struct {
 
 func (x *Flush) Reset() {
 	*x = Flush{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +820,7 @@ func (x *Flush) String() string {
 func (*Flush) ProtoMessage() {}
 
 func (x *Flush) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +833,7 @@ func (x *Flush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flush.ProtoReflect.Descriptor instead.
 func (*Flush) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{8}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{9}
 }
 
 type Flushed struct {
@@ -720,7 +847,7 @@ type Flushed struct {
 
 func (x *Flushed) Reset() {
 	*x = Flushed{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +859,7 @@ func (x *Flushed) String() string {
 func (*Flushed) ProtoMessage() {}
 
 func (x *Flushed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +872,7 @@ func (x *Flushed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flushed.ProtoReflect.Descriptor instead.
 func (*Flushed) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{9}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Flushed) GetLater() bool {
@@ -771,7 +898,7 @@ type Bye struct {
 
 func (x *Bye) Reset() {
 	*x = Bye{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +910,7 @@ func (x *Bye) String() string {
 func (*Bye) ProtoMessage() {}
 
 func (x *Bye) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +923,7 @@ func (x *Bye) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bye.ProtoReflect.Descriptor instead.
 func (*Bye) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{10}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Bye) GetFinal() bool {
@@ -833,7 +960,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +972,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +985,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{11}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Cause) GetKind() Cause_Kind {
@@ -900,7 +1027,7 @@ type RollCall struct {
 
 func (x *RollCall) Reset() {
 	*x = RollCall{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1039,7 @@ func (x *RollCall) String() string {
 func (*RollCall) ProtoMessage() {}
 
 func (x *RollCall) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1052,7 @@ func (x *RollCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollCall.ProtoReflect.Descriptor instead.
 func (*RollCall) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RollCall) GetView() uint64 {
@@ -984,7 +1111,7 @@ type Quit struct {
 
 func (x *Quit) Reset() {
 	*x = Quit{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1123,7 @@ func (x *Quit) String() string {
 func (*Quit) ProtoMessage() {}
 
 func (x *Quit) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1136,7 @@ func (x *Quit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quit.ProtoReflect.Descriptor instead.
 func (*Quit) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Quit) GetView() uint64 {
@@ -1046,7 +1173,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1185,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1198,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{14}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Ping) GetSuspected() bool {
@@ -1097,7 +1224,7 @@ type Pong struct {
 
 func (x *Pong) Reset() {
 	*x = Pong{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1236,7 @@ func (x *Pong) String() string {
 func (*Pong) ProtoMessage() {}
 
 func (x *Pong) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1249,7 @@ func (x *Pong) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pong.ProtoReflect.Descriptor instead.
 func (*Pong) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{15}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Pong) GetRound() uint64 {
@@ -1145,7 +1272,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1284,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1297,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{16}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Probe) GetRank() uint32 {
@@ -1199,7 +1326,7 @@ type ProbeResult struct {
 
 func (x *ProbeResult) Reset() {
 	*x = ProbeResult{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1338,7 @@ func (x *ProbeResult) String() string {
 func (*ProbeResult) ProtoMessage() {}
 
 func (x *ProbeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1351,7 @@ func (x *ProbeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResult.ProtoReflect.Descriptor instead.
 func (*ProbeResult) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ProbeResult) GetRank() uint32 {
@@ -1280,10 +1407,21 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x06reduce\x18\x05 \x01(\rR\x06reduce\".\n" +
 	"\x04Body\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\x06R\x04pool\x12\x12\n" +
-	"\x04slot\x18\x02 \x01(\rR\x04slot\"4\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\"l\n" +
 	"\x04Pull\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x04R\x06stream\x12\x14\n" +
-	"\x05limit\x18\x02 \x01(\x04R\x05limit\"!\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x1c\n" +
+	"\ttentative\x18\x03 \x01(\bR\ttentative\x12\x18\n" +
+	"\aattempt\x18\x04 \x01(\rR\aattempt\"\x94\x01\n" +
+	"\bHandover\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\x04R\x06stream\x12.\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1a.muster.wire.Handover.StepR\x04step\"@\n" +
+	"\x04Step\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\f\n" +
+	"\bRECEIVED\x10\x01\x12\n" +
+	"\n" +
+	"\x06PAUSED\x10\x02\x12\r\n" +
+	"\tCOMMITTED\x10\x03\"!\n" +
 	"\aRetract\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x04R\x06stream\"<\n" +
 	"\x06Credit\x12\x12\n" +
@@ -1353,42 +1491,45 @@ func file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(
 	return file_github_com_muster_muster_internal_wire_group_proto_rawDescData
 }
 
-var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []any{
 	(Envelope_Kind)(0),       // 0: muster.wire.Envelope.Kind
-	(Cause_Kind)(0),          // 1: muster.wire.Cause.Kind
-	(ProbeResult_Finding)(0), // 2: muster.wire.ProbeResult.Finding
-	(*Envelope)(nil),         // 3: muster.wire.Envelope
-	(*Signature)(nil),        // 4: muster.wire.Signature
-	(*Body)(nil),             // 5: muster.wire.Body
-	(*Pull)(nil),             // 6: muster.wire.Pull
-	(*Retract)(nil),          // 7: muster.wire.Retract
-	(*Credit)(nil),           // 8: muster.wire.Credit
-	(*CancelCall)(nil),       // 9: muster.wire.CancelCall
-	(*Watch)(nil),            // 10: muster.wire.Watch
-	(*Flush)(nil),            // 11: muster.wire.Flush
-	(*Flushed)(nil),          // 12: muster.wire.Flushed
-	(*Bye)(nil),              // 13: muster.wire.Bye
-	(*Cause)(nil),            // 14: muster.wire.Cause
-	(*RollCall)(nil),         // 15: muster.wire.RollCall
-	(*Quit)(nil),             // 16: muster.wire.Quit
-	(*Ping)(nil),             // 17: muster.wire.Ping
-	(*Pong)(nil),             // 18: muster.wire.Pong
-	(*Probe)(nil),            // 19: muster.wire.Probe
-	(*ProbeResult)(nil),      // 20: muster.wire.ProbeResult
+	(Handover_Step)(0),       // 1: muster.wire.Handover.Step
+	(Cause_Kind)(0),          // 2: muster.wire.Cause.Kind
+	(ProbeResult_Finding)(0), // 3: muster.wire.ProbeResult.Finding
+	(*Envelope)(nil),         // 4: muster.wire.Envelope
+	(*Signature)(nil),        // 5: muster.wire.Signature
+	(*Body)(nil),             // 6: muster.wire.Body
+	(*Pull)(nil),             // 7: muster.wire.Pull
+	(*Handover)(nil),         // 8: muster.wire.Handover
+	(*Retract)(nil),          // 9: muster.wire.Retract
+	(*Credit)(nil),           // 10: muster.wire.Credit
+	(*CancelCall)(nil),       // 11: muster.wire.CancelCall
+	(*Watch)(nil),            // 12: muster.wire.Watch
+	(*Flush)(nil),            // 13: muster.wire.Flush
+	(*Flushed)(nil),          // 14: muster.wire.Flushed
+	(*Bye)(nil),              // 15: muster.wire.Bye
+	(*Cause)(nil),            // 16: muster.wire.Cause
+	(*RollCall)(nil),         // 17: muster.wire.RollCall
+	(*Quit)(nil),             // 18: muster.wire.Quit
+	(*Ping)(nil),             // 19: muster.wire.Ping
+	(*Pong)(nil),             // 20: muster.wire.Pong
+	(*Probe)(nil),            // 21: muster.wire.Probe
+	(*ProbeResult)(nil),      // 22: muster.wire.ProbeResult
 }
 var file_github_com_muster_muster_internal_wire_group_proto_depIdxs = []int32{
 	0, // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
-	4, // 1: muster.wire.Envelope.signature:type_name -> muster.wire.Signature
-	1, // 2: muster.wire.Cause.kind:type_name -> muster.wire.Cause.Kind
-	4, // 3: muster.wire.RollCall.signature:type_name -> muster.wire.Signature
-	2, // 4: muster.wire.ProbeResult.finding:type_name -> muster.wire.ProbeResult.Finding
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 1: muster.wire.Envelope.signature:type_name -> muster.wire.Signature
+	1, // 2: muster.wire.Handover.step:type_name -> muster.wire.Handover.Step
+	2, // 3: muster.wire.Cause.kind:type_name -> muster.wire.Cause.Kind
+	5, // 4: muster.wire.RollCall.signature:type_name -> muster.wire.Signature
+	3, // 5: muster.wire.ProbeResult.finding:type_name -> muster.wire.ProbeResult.Finding
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_group_proto_init() }
@@ -1401,8 +1542,8 @@ func file_github_com_muster_muster_internal_wire_group_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   18,
+			NumEnums:      4,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -471,6 +471,7 @@ type Frame struct {
 	//	*Frame_Inquiry
 	//	*Frame_Findings
 	//	*Frame_SharedPool
+	//	*Frame_Handover
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -812,6 +813,15 @@ func (x *Frame) GetSharedPool() *SharedPool {
 	return nil
 }
 
+func (x *Frame) GetHandover() *Handover {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Handover); ok {
+			return x.Handover
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -924,6 +934,10 @@ type Frame_SharedPool struct {
 	SharedPool *SharedPool `protobuf:"bytes,35,opt,name=shared_pool,json=sharedPool,proto3,oneof"`
 }
 
+type Frame_Handover struct {
+	Handover *Handover `protobuf:"bytes,36,opt,name=handover,proto3,oneof"`
+}
+
 func (*Frame_Envelope) isFrame_Body() {}
 
 func (*Frame_Payload) isFrame_Body() {}
@@ -978,6 +992,8 @@ func (*Frame_Findings) isFrame_Body() {}
 
 func (*Frame_SharedPool) isFrame_Body() {}
 
+func (*Frame_Handover) isFrame_Body() {}
+
 var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
@@ -1014,7 +1030,7 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xbe\f\n" +
+	"\x04READ\x10\x02\"\xf3\f\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
@@ -1054,7 +1070,8 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\ainquiry\x18! \x01(\v2\x14.muster.wire.InquiryH\x00R\ainquiry\x123\n" +
 	"\bfindings\x18\" \x01(\v2\x15.muster.wire.FindingsH\x00R\bfindings\x12:\n" +
 	"\vshared_pool\x18# \x01(\v2\x17.muster.wire.SharedPoolH\x00R\n" +
-	"sharedPool\"B\n" +
+	"sharedPool\x123\n" +
+	"\bhandover\x18$ \x01(\v2\x15.muster.wire.HandoverH\x00R\bhandover\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1109,6 +1126,7 @@ var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []an
 	(*Refusal)(nil),      // 29: muster.wire.Refusal
 	(*Inquiry)(nil),      // 30: muster.wire.Inquiry
 	(*Findings)(nil),     // 31: muster.wire.Findings
+	(*Handover)(nil),     // 32: muster.wire.Handover
 }
 var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
@@ -1141,11 +1159,12 @@ var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []in
 	30, // 27: muster.wire.Frame.inquiry:type_name -> muster.wire.Inquiry
 	31, // 28: muster.wire.Frame.findings:type_name -> muster.wire.Findings
 	5,  // 29: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	32, // 30: muster.wire.Frame.handover:type_name -> muster.wire.Handover
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
@@ -1183,6 +1202,7 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 		(*Frame_Inquiry)(nil),
 		(*Frame_Findings)(nil),
 		(*Frame_SharedPool)(nil),
+		(*Frame_Handover)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -21,17 +21,30 @@ var layers = []struct {
 	names []string
 	open  bool
 }{
-	{[]string{"cmd", "bench", "examples", "test"}, true},
+	{[]string{"cmd", "bench", "examples", "test", "actors/rank/internal/parttest"}, true},
 	{[]string{"."}, false},
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
-	{[]string{"actors/rank/internal", "actors/supervisor/internal"}, true},
+	{[]string{"actors/supervisor/internal"}, true},
+	// The rank's parts.
+	{parts("matching", "collectives", "calls", "proxies"), false},
+	{parts("transfer", "detection"), false},
+	{parts("requests"), false},
+	{parts("groups", "joining"), false},
+	{parts("peers", "clock", "queue"), false},
 	{[]string{"actors/proxy"}, false},
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
 	{[]string{"messages", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
 	{[]string{"internal/origin"}, false},
+}
+
+func parts(names ...string) []string {
+	for i, name := range names {
+		names[i] = "actors/rank/internal/" + name
+	}
+	return names
 }
 
 // public are the packages that users link.

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster"
@@ -184,7 +185,9 @@ func (j *job) cutOffIn(a accusation, rank int) bool {
 		}
 		// While the network is split in two, no accusation crosses over.
 		sealed := o.until > a.at && o.kind != cut && o.kind != cutOneWay && o.kind != reset
-		if !sealed || holds(far, a.rank) || holds(far, a.err.Ranks...) {
+		// A rank that has lost the root too may say that it is itself cut off.
+		ownsUp := !slices.Contains(near, j.rootMachine) && strings.Contains(a.err.Error(), "it is cut off")
+		if !sealed || ownsUp || holds(far, a.rank) || holds(far, a.err.Ranks...) {
 			return true
 		}
 	}

@@ -1,0 +1,276 @@
+package collectives
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/actors/rank/internal/groups"
+	"github.com/muster/muster/actors/rank/internal/requests"
+	"github.com/muster/muster/actors/rank/internal/transfer"
+	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pool"
+	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
+)
+
+// Contents are unique in the process, since ranks on one endpoint share its memory.
+var lastContent atomic.Uint64
+
+// run is one collective on one rank.
+type run struct {
+	order   *order
+	request *requests.Request // nil for an invalid call, which has been answered
+	number  uint64
+	since   time.Time
+	plan    collective.Plan
+	color   int
+	split   groups.Split
+
+	// The transfers of the current step, and how many of them have not ended.
+	incoming   []incoming
+	outgoing   []*transfer.Outgoing
+	unfinished int
+}
+
+type incoming struct {
+	schedule.Transfer
+	in *transfer.Incoming // nil until its envelope has come
+}
+
+func (r *run) begin(step schedule.Step) {
+	o := r.order
+	r.unfinished = len(step.Recv)
+	r.incoming, r.outgoing = slices.Grow(r.incoming[:0], len(step.Recv)), r.outgoing[:0]
+	for _, t := range step.Recv {
+		r.incoming = append(r.incoming, incoming{Transfer: t})
+	}
+	if early := o.early[r.number]; early != nil && len(step.Recv) > 0 {
+		if o.early[r.number] = slices.DeleteFunc(early, r.claim); len(o.early[r.number]) == 0 {
+			delete(o.early, r.number)
+		}
+	}
+	var content uint64
+	if step.FansOut() {
+		content = lastContent.Add(1)
+	}
+	g := o.view.Group
+	for _, t := range step.Send {
+		if g.Healthy() && !o.doomed(r.number) {
+			r.send(t, content)
+		}
+	}
+	for _, want := range r.incoming {
+		switch seat := o.view.Seat(want.Peer); {
+		case want.in != nil:
+		case g.HasClosed(seat):
+			r.needs(seat)
+		case !g.Watches(seat):
+			g.WatchSoon()
+		}
+	}
+}
+
+func (r *run) envelope() *wire.Envelope {
+	sender := r.order.Sender
+	envelope := sender.Envelope(wire.Envelope_COLLECTIVE, r.order.view, r.number)
+	envelope.Signature = r.plan.Signature.Wire(sender.Signature())
+	return envelope
+}
+
+func (r *run) send(t schedule.Transfer, content uint64) {
+	v := r.order.view
+	to, _ := v.Group.Reach(v.Seat(t.Peer))
+	if to == nil {
+		r.needs(v.Seat(t.Peer))
+	} else if out := r.order.Sender.Send(to, r.envelope(), r.plan.Outgoing(t)); out != nil {
+		out.Owner, out.Content = r, content
+		r.outgoing = append(r.outgoing, out)
+		r.unfinished++
+	}
+}
+
+// announceInvalid ends an invalid call by telling its neighbours in the tree. If any
+// rank has made a valid one, some edge has one of each, and its ends see the mismatch.
+func (r *run) announceInvalid() {
+	o, v := r.order, r.order.view
+	parent, relatives := v.Layout.Relatives(v.Rank)
+	if parent >= 0 {
+		relatives = append(relatives, parent)
+	}
+	for _, seat := range v.Seats(relatives) {
+		if to, _ := v.Group.Reach(seat); to != nil {
+			o.Sender.Send(to, r.envelope(), nil)
+		}
+	}
+	o.remove(r)
+	o.dropEarly(r.number)
+}
+
+// claim takes a peer's data if the current step waits for it.
+func (r *run) claim(a arrival) bool {
+	for i := range r.incoming {
+		want := &r.incoming[i]
+		if want.in != nil || want.Peer != a.source || a.signature != r.plan.Signature {
+			continue
+		}
+		want.in = a.in
+		if dst, err := r.plan.Expect(want.Transfer, a.in.Length); err != nil {
+			r.reject(a.in.From.Seat, err)
+		} else if r.order.Receiver.Take(a.in, r, dst) {
+			r.transferred()
+		}
+		return true
+	}
+	return false
+}
+
+func (r *run) Arrived(*transfer.Incoming) { r.transferred() }
+
+// Retracted leaves the step waiting: the sender has ended the collective, and will say why.
+func (r *run) Retracted(in *transfer.Incoming) {
+	for i := range r.incoming {
+		if r.incoming[i].in == in {
+			r.incoming[i].in = nil
+		}
+	}
+}
+
+func (r *run) Sent(out *transfer.Outgoing, err *messages.Error) {
+	if err != nil {
+		r.needs(out.To.Seat)
+	}
+	r.transferred()
+}
+
+func (r *run) transferred() {
+	if r.unfinished--; r.unfinished == 0 {
+		r.order.noteReady()
+	}
+}
+
+// absorb takes in what the last step has received, and reports whether all is well.
+func (r *run) absorb() bool {
+	for i := range r.incoming {
+		want := &r.incoming[i]
+		in, kept := want.in, false
+		if !in.Borrowed {
+			var err error
+			if kept, err = r.plan.Absorb(want.Transfer, in.Data); err != nil {
+				r.reject(in.From.Seat, err)
+				return false
+			}
+		}
+		if want.in = nil; kept {
+			r.order.Receiver.Keep(in)
+		} else {
+			r.order.Receiver.Discard(in)
+		}
+		in.Release()
+	}
+	r.incoming = r.incoming[:0]
+	return true
+}
+
+// reject poisons the group over data from a seat that the collective cannot use.
+func (r *run) reject(seat int, err error) {
+	p := r.order.Peers
+	cause := fault.Cause(wire.Cause_MISMATCH, []int{p.Seat, seat}, "in %v #%d, %s sent %v", r.plan.Signature.Op(), r.number, p.Who(seat), err)
+	if large, ok := errors.AsType[*messages.Error](err); ok {
+		cause = r.tooLarge(large)
+	}
+	r.order.view.Group.Poison(cause)
+}
+
+func (r *run) tooLarge(err *messages.Error) *wire.Cause {
+	p := r.order.Peers
+	return fault.Cause(wire.Cause_TOO_LARGE, nil, "%s #%d is too large for %s: %v", r.request.Op, r.number, p.Who(p.Seat), err.Err)
+}
+
+func (r *run) complete() {
+	o := r.order
+	reply, err := r.plan.Result()
+	if err != nil {
+		r.reject(o.Peers.Seat, err)
+		return
+	}
+	if r.plan.Signature.WaitsForAll() {
+		o.allEntered = r.number
+	}
+	if r.color != messages.NoColor {
+		reply.Group = r.split.Open(r.plan.Colored(r.color)).Describe()
+	}
+	o.finished = o.finished || r.plan.Signature.Op() == collective.Finish
+	r.succeed(reply)
+}
+
+func (r *run) succeed(reply messages.Reply) {
+	o := r.order
+	r.Withdraw()
+	o.Requests.Answer(r.request, reply)
+	if *r = (run{incoming: r.incoming}); !pool.Scramble { // a test build never revives it, so that any use panics
+		o.free = r
+	}
+}
+
+// needs dooms a collective that needs a rank which has closed.
+func (r *run) needs(seat int) {
+	r.order.doom(&wire.Quit{View: r.order.view.Key, Number: r.number, Closed: uint32(seat)})
+}
+
+// quit fails a doomed collective, and tells the ranks that would wait for this one in
+// vain. The group stays healthy: closing is no failure.
+func (r *run) quit() {
+	o := r.order
+	for _, seat := range o.view.Seats(r.plan.Peers()) {
+		o.sendQuit(seat)
+	}
+	o.Requests.Fail(r.request, o.view.Group.ErrPeerClosed(int(o.quit.GetClosed())))
+	o.dropEarly(r.number)
+}
+
+// Withdraw takes the collective out of its view's order.
+func (r *run) Withdraw() bool {
+	o := r.order
+	o.remove(r)
+	for _, out := range r.outgoing {
+		o.Sender.Withdraw(out)
+	}
+	for i, want := range r.incoming {
+		if r.incoming[i].in = nil; want.in != nil {
+			o.Receiver.Discard(want.in)
+		}
+	}
+	r.plan.Release()
+	r.split.End()
+	return false
+}
+
+func (r *run) Review() {
+	g := r.order.view.Group
+	for _, seat := range r.awaited() {
+		if g.HasClosed(seat) {
+			r.needs(seat)
+		} else if !g.Watches(seat) && !r.order.doomed(r.number) {
+			g.Watch(seat)
+		}
+	}
+}
+
+// awaited returns the seats that the current step waits for.
+func (r *run) awaited() (seats []int) {
+	for _, want := range r.incoming {
+		if want.in == nil || !want.in.Complete() {
+			seats = append(seats, r.order.view.Seat(want.Peer))
+		}
+	}
+	for _, out := range r.outgoing {
+		if out.UnderWay() {
+			seats = append(seats, out.To.Seat)
+		}
+	}
+	return seats
+}

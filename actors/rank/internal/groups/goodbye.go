@@ -1,0 +1,75 @@
+package groups
+
+import (
+	"github.com/muster/muster/actors/rank/internal/peers"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/wire"
+)
+
+// maxLeftRuns keeps a goodbye short. Its news of other ranks only saves dials.
+const maxLeftRuns = 64
+
+func byeFrame(bye *wire.Bye) *wire.Frame { return &wire.Frame{Body: &wire.Frame_Bye{Bye: bye}} }
+
+// SayGoodbye tells the root, and every peer that knows of this rank, that it has
+// closed all of its groups. Finished adds that every rank's work is done.
+func (s *Set) SayGoodbye(finished bool) {
+	bye := &wire.Bye{Final: true, Finished: finished}
+	if len(s.Peers.LeftHealthy) <= 2*maxLeftRuns {
+		bye.Gone = s.Peers.LeftHealthy
+	}
+	if !s.everPoisoned {
+		bye.Gone = ranges.Set(bye.Gone).Union(ranges.Of(s.Peers.Seat))
+	}
+	s.Peers.TellRoot(byeFrame(bye))
+	for _, p := range s.Peers.All() {
+		reachable := p.Link != nil || p.Loss == nil && !p.OutOfTouch
+		if reachable && !s.Peers.IsMe(p.Seat) && !s.Peers.Left.Has(p.Seat) {
+			s.Peers.Tell(p, 0, byeFrame(bye))
+		}
+	}
+}
+
+// BriefRoot tells a root that may be new what has become of the world group.
+func (s *Set) BriefRoot() {
+	if s.ReportPoison(); s.World() == nil {
+		s.Peers.TellRoot(byeFrame(&wire.Bye{}))
+	}
+}
+
+// OnBye takes in a peer's goodbye.
+func (s *Set) OnBye(from *peers.Peer, key uint64, bye *wire.Bye) {
+	if bye.GetFinal() {
+		s.NoteLeftHealthy(bye.GetGone())
+		s.NoteLeft(ranges.Of(from.Seat))
+	} else if g := s.open[key]; g != nil {
+		g.closed = g.closed.Union(ranges.Of(from.Seat))
+		g.onMembersClosed()
+	}
+}
+
+// NoteLeftHealthy is NoteLeft for a frame's set of seats that left with no poison.
+func (s *Set) NoteLeftHealthy(bounds []uint32) {
+	seats := ranges.FromWire(bounds, s.Peers.Table.Seats)
+	s.Peers.LeftHealthy = s.Peers.LeftHealthy.Union(seats)
+	s.NoteLeft(seats)
+}
+
+// NoteLeft takes in seats that have closed all of their groups.
+func (s *Set) NoteLeft(seats ranges.Set) {
+	if s.Peers.Left.Covers(seats) || seats.Has(s.Peers.Seat) {
+		return
+	}
+	s.Peers.Left = s.Peers.Left.Union(seats)
+	s.news.Push(News{What: PeersLeft, Seats: seats})
+	s.each((*Group).onMembersClosed)
+}
+
+func (g *Group) onMembersClosed() {
+	g.announce(MembersClosed)
+	if g.note(closing); g.poison != nil {
+		g.note(watching)
+	} else {
+		g.WatchSoon()
+	}
+}

@@ -1,0 +1,79 @@
+package joining
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+
+	"github.com/muster/muster/actors/rank/internal/clock"
+	"github.com/muster/muster/actors/rank/internal/peers"
+	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/wire"
+)
+
+// A rank dials a missing root again after a tenth of the time that it has been
+// missing, so that one which is back soon is found soon.
+const (
+	firstRetry = 5 * time.Millisecond
+	lastRetry  = time.Second
+)
+
+// Root is a rank's one link to the root. It is dialed again for as long as the rank
+// lives, since a formed group outlives its root and a new one may come at any time.
+type Root struct {
+	network Network
+	clock   *clock.Clock
+	// Frames are from that seat and port.
+	seat int
+	port uint32
+
+	link         peers.Link
+	up           bool
+	cameUp       bool // and that is not yet in the News
+	lastErr      error
+	missingSince time.Time
+	retry        clock.Timer
+}
+
+// Up reports whether the link is connected.
+func (r *Root) Up() bool { return r.up }
+
+// Dialing reports whether an attempt to connect has had no answer yet.
+func (r *Root) Dialing() bool { return !r.up && !r.retry.IsSet() }
+
+// Send drops the frame unless the link is up.
+func (r *Root) Send(frame *wire.Frame, payload []byte) {
+	if !r.up {
+		return
+	}
+	frame.To, frame.From, frame.Rank = mesh.RootPort, r.port, uint32(r.seat)
+	switch frame.GetBody().(type) {
+	case *wire.Frame_CheckIn, *wire.Frame_Findings: // all ranks of an endpoint send these at once
+		r.link.Send(mesh.High, frame, payload)
+	default:
+		r.link.SendNow(mesh.High, frame, payload)
+	}
+}
+
+func (r *Root) dial() {
+	r.clock.Stop(&r.retry)
+	link, up := r.network.RootLink()
+	if r.link, r.up = link, false; up {
+		r.OnUp(link)
+	}
+}
+
+// OnUp takes in that a link to the root has connected.
+func (r *Root) OnUp(link peers.Link) {
+	if link == r.link && !r.up {
+		r.up, r.cameUp, r.lastErr, r.missingSince = true, true, nil, time.Time{}
+	}
+}
+
+// onDown has the root dialed again, but not within about least.
+func (r *Root) onDown(err error, least time.Duration) {
+	r.link, r.up, r.cameUp, r.lastErr = nil, false, false, err
+	r.missingSince = cmp.Or(r.missingSince, r.clock.Now())
+	delay := min(max(r.clock.Since(r.missingSince)/10, least), lastRetry)
+	r.clock.After(&r.retry, delay/2+rand.N(delay))
+}
