@@ -56,7 +56,8 @@ func (g *gate) SendUserMessage(pid *actor.PID, message any) {
 	case pid == nil:
 		g.outbox.bounce(&envelope)
 	default:
-		g.successor(pid).SendUserMessage(pid, message)
+		process, _ := g.successor(pid)
+		process.SendUserMessage(pid, message)
 	}
 }
 
@@ -87,11 +88,12 @@ func (g *gate) admit(envelope *actor.MessageEnvelope) bool {
 
 // SendSystemMessage implements actor.Process.
 func (g *gate) SendSystemMessage(pid *actor.PID, message any) {
+	process := g.current(pid)
 	switch message.(type) {
 	case *actor.Stop:
 		g.stopping.Store(true)
 	case *actor.Restart:
-		if g.stopping.Load() {
+		if g.stopping.Load() && process == g.mailbox {
 			return // protoactor would let it cancel the stop
 		}
 	case *actor.ResumeMailbox:
@@ -99,7 +101,7 @@ func (g *gate) SendSystemMessage(pid *actor.PID, message any) {
 			core.process.SendSystemMessage(nil, message)
 		}
 	}
-	g.current(pid).SendSystemMessage(pid, message)
+	process.SendSystemMessage(pid, message)
 }
 
 // Stop implements actor.Process.
@@ -108,20 +110,23 @@ func (g *gate) Stop(pid *actor.PID) {
 	g.current(pid).Stop(pid)
 }
 
+// current returns who gets a system message. One for a stopped actor is no loss, so
+// it does not go to the dead letters.
 func (g *gate) current(pid *actor.PID) actor.Process {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.stopped && pid != nil {
-		return g.successor(pid)
+	if g.stopped {
+		if process, found := g.successor(pid); found {
+			return process
+		}
 	}
 	return g.mailbox
 }
 
-// successor returns the dead letters, or the next actor of that name. A PID looks
+// successor returns the next actor of that name, or else the dead letters. A PID looks
 // that up by itself only when it has cached one of protoactor's own processes.
-func (g *gate) successor(pid *actor.PID) actor.Process {
-	process, _ := g.outbox.ctx.ActorSystem().ProcessRegistry.Get(pid)
-	return process
+func (g *gate) successor(pid *actor.PID) (actor.Process, bool) {
+	return g.outbox.ctx.ActorSystem().ProcessRegistry.Get(pid)
 }
 
 // senderPanic makes the actor fail for a panic in its sender middleware.

@@ -1,6 +1,7 @@
 package mailbox_test
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"sync"
@@ -105,5 +106,32 @@ func TestPanicBouncesItsLetterUnlessHandled(t *testing.T) {
 	address.Request(letter{number: 3}, requester)
 	if got := []letter{<-bounced, <-bounced}; !slices.Equal(got, []letter{{}, {number: 3}}) {
 		t.Fatalf("bounced %v, want only the first letter and the late one", got)
+	}
+}
+
+func TestOldPIDReachesTheNextActorOfItsName(t *testing.T) {
+	got := make(chan int, 1)
+	spawnNamesake := func(number int) *actor.PID {
+		pid, err := system.Root.SpawnNamed(mailbox.Props(func() actor.Actor {
+			return actor.ReceiveFunc(func(ctx actor.Context) {
+				if _, ok := ctx.Message().(letter); ok {
+					got <- number
+				}
+			})
+		}, nil), "namesake")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return pid
+	}
+	var old *actor.PID
+	for number := range 2 {
+		old = cmp.Or(old, spawnNamesake(number))
+		if system.Root.Send(old, letter{}); <-got != number {
+			t.Fatalf("actor %d did not get its letter", number)
+		}
+		if err := system.Root.StopFuture(old).Wait(); err != nil {
+			t.Fatal(err)
+		}
 	}
 }

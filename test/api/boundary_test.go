@@ -402,15 +402,8 @@ func TestPoisonIsCloseWithAnyMailbox(t *testing.T) {
 		must(t, recvExactly(j.ctx, peer, 1, 0, []byte("last")))
 		fails(t, recvError(j.ctx, peer, 1, 0)).is(muster.ErrPeerClosed).isNot(muster.ErrAborted)
 		o.success(1)
-		o.noMoreAfterStop()
+		event[*actor.Terminated](o)
 	}
-}
-
-func (o *owner) noMoreAfterStop() {
-	o.t.Helper()
-	event[*actor.Terminated](o)
-	o.request(messages.Local{})
-	event[*actor.DeadLetterResponse](o)
 }
 
 func TestRequestsQueuedAtAStopAreAnswered(t *testing.T) {
@@ -490,7 +483,7 @@ func TestSupervisorOptionDecidesAboutAPanic(t *testing.T) {
 		})
 		t.Run(name+" stops", func(t *testing.T) {
 			o, _ := begin(t, deciding(actor.StopDirective))
-			o.noMoreAfterStop()
+			event[*actor.Terminated](o)
 		})
 	}
 }
@@ -530,4 +523,43 @@ func TestResumedActorAnswersAgain(t *testing.T) {
 	before := askOnce(t, system, pid, messages.Identify{})
 	sampler.armed.Store(true)
 	equal(t, "answer", askOnce(t, system, pid, batch{messages.EndJob{}, messages.Identify{}}), before)
+}
+
+func TestReceiveOfAGoneRequesterConsumesNothing(t *testing.T) {
+	type abandon func(t *testing.T, o *owner, request any)
+	for name, abandon := range map[string]abandon{
+		"future times out": func(t *testing.T, o *owner, request any) {
+			if err := o.system.Root.RequestFuture(o.child, request, time.Millisecond).Wait(); !errors.Is(err, actor.ErrTimeout) {
+				t.Fatalf("got %v, want a time-out", err)
+			}
+		},
+		"actor stops": func(t *testing.T, o *owner, request any) {
+			requester, _ := mailTo(t, o.system)
+			o.system.Root.RequestWithCustomSender(o.child, request, requester)
+			o.noOtherReplies()
+			must(t, o.system.Root.StopFuture(requester).Wait())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newGang(t, newSystem()).form(rank.Config{Size: 2})
+			sender, receiver := g.ranks[0], g.ranks[1]
+			for _, size := range []int{3, mib} {
+				buf := make([]byte, size)
+				abandon(t, receiver, messages.Recv{ID: 1})
+				abandon(t, receiver, messages.RecvInto{ID: 1, From: messages.AnyRank, Buf: buf})
+				receiver.noOtherReplies()
+				sender.request(messages.Send{ID: 1, To: 1, Data: pattern(size, size)})
+				sender.success(1)
+				receiver.request(messages.Recv{ID: 1})
+				must(t, sameBytes("message", receiver.success(1).Message.Data, pattern(size, size)))
+				must(t, sameBytes("the abandoned buffer", buf, make([]byte, size)))
+			}
+			abandon(t, receiver, messages.Recv{ID: 1})
+			sender.request(messages.Send{ID: 1, To: 1})
+			sender.success(1)
+			g.barrier()
+			receiver.request(messages.Close{ID: 1})
+			fails(t, receiver.reply(1).Err).is(muster.ErrUnreceived)
+		})
+	}
 }
