@@ -24,12 +24,13 @@ const (
 
 // suspicion is the evidence on one peer whose link has failed.
 type suspicion struct {
-	detector *Detector
-	peer     *peers.Peer
-	first    *mesh.Down
-	began    time.Time
-	deadline clock.Timer
-	extended bool
+	detector          *Detector
+	peer              *peers.Peer
+	first             *mesh.Down
+	began             time.Time
+	deadline          clock.Timer
+	due               time.Time // of the deadline
+	extended, resumed bool
 	// paused is how long this process had just stood still, if it had.
 	paused time.Duration
 	// refused is set once nobody listens at the peer's address.
@@ -50,9 +51,11 @@ func (d *Detector) suspect(p *peers.Peer, down *mesh.Down) {
 		d.suspicions = map[int]*suspicion{}
 	}
 	d.suspicions[p.Seat], p.Suspected = s, true
-	s.deadline.Fire = func() { s.judge(true) }
-	if d.clock.After(&s.deadline, probeTime); s.silent() {
-		d.clock.After(&s.deadline, silenceProbeTime)
+	s.deadline.Fire = s.onDeadline
+	if s.silent() {
+		s.wait(silenceProbeTime)
+	} else {
+		s.wait(probeTime)
 	}
 	d.log.Post(d.log.Debug().Int("peer", p.Seat).Err(down.Err), "lost touch")
 
@@ -93,6 +96,22 @@ func (s *suspicion) silent() bool {
 
 func (s *suspicion) trouble() string { return fault.Text(s.first.Err.Error()) }
 
+func (s *suspicion) wait(limit time.Duration) {
+	s.due = s.detector.clock.Now().Add(limit)
+	s.detector.clock.After(&s.deadline, limit)
+}
+
+// onDeadline gives the witnesses their time once more if this process stood still
+// through it: their results may be waiting to be read.
+func (s *suspicion) onDeadline() {
+	if d := s.detector; !s.resumed && d.clock.Since(s.due) > silenceProbeTime {
+		s.resumed, s.paused = true, max(s.paused, d.groups.Paused())
+		s.wait(silenceProbeTime)
+		return
+	}
+	s.judge(true)
+}
+
 // judge gives a verdict if the evidence is enough, or the time is up.
 func (s *suspicion) judge(overdue bool) {
 	d := s.detector
@@ -111,7 +130,7 @@ func (s *suspicion) judge(overdue bool) {
 	case mayHaveClosed && !corroborated && (!s.extended || s.mayBeCutOff()):
 		// Its neighbours may have waited for the root just as long.
 		s.extended = true
-		d.clock.After(&s.deadline, probeTime)
+		s.wait(probeTime)
 	case mayHaveClosed && !corroborated:
 		// Had it failed, its neighbours' poison would be here by now.
 		d.groups.NoteLeft(ranges.Of(s.peer.Seat))

@@ -25,9 +25,15 @@ func (d *Detector) OnProbe(from *peers.Peer, request *wire.Probe) {
 	known := probe.Knowledge{Left: d.peers.Left.Has(seat), Healthy: d.peers.LeftHealthy.Has(seat), OutOfReach: p.Loss != nil || p.Suspected}
 	if finding := known.Finding(); finding != wire.ProbeResult_ALIVE {
 		d.answerProbes(p, finding)
-	} else if ping {
+		return
+	}
+	if ping {
 		d.peers.Tell(p, 0, probe.Ping())
 	}
+	// A silent suspect may take this rank a heartbeat longer to give up than it took
+	// the prober, which would meanwhile take itself to be cut off.
+	undecided := &wire.ProbeResult{Rank: uint32(seat), Finding: wire.ProbeResult_UNKNOWN}
+	d.peers.Tell(from, 0, &wire.Frame{Body: &wire.Frame_ProbeResult{ProbeResult: undecided}})
 }
 
 // OnPing answers a peer that probes this rank.
