@@ -9,7 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/asynkron/protoactor-go/actor"
+
 	"github.com/muster/muster"
+	"github.com/muster/muster/actors/proxy"
 )
 
 // longestBlock is the longest that a caller waits for the handler that blocks.
@@ -17,14 +20,7 @@ const longestBlock = 20 * time.Millisecond
 
 func (l *life) handlers() map[string]muster.Handler {
 	return map[string]muster.Handler{
-		"echo": func(_ context.Context, from int, request []byte) ([]byte, error) {
-			label, _, _ := bytes.Cut(request, []byte("|"))
-			if _, again := l.job.remember("handled "+string(label), ""); again {
-				l.violate("calls", "the handler runs twice for %q", label)
-			}
-			time.Sleep(time.Duration(len(request)%3) * time.Millisecond)
-			return echo(from, l.rank, request), nil
-		},
+		"echo":  l.serveEcho,
 		"fail":  func(context.Context, int, []byte) ([]byte, error) { return nil, errors.New("fail as asked") },
 		"panic": func(context.Context, int, []byte) ([]byte, error) { panic("panic as asked") },
 		"wait": func(ctx context.Context, _ int, _ []byte) ([]byte, error) {
@@ -41,6 +37,27 @@ func (l *life) handlers() map[string]muster.Handler {
 			}
 			return nil, ctx.Err()
 		},
+	}
+}
+
+func (l *life) serveEcho(_ context.Context, from int, request []byte) ([]byte, error) {
+	label, _, _ := bytes.Cut(request, []byte("|"))
+	if _, again := l.job.remember("handled "+string(label), ""); again {
+		l.violate("calls", "the handler runs twice for %q", label)
+	}
+	time.Sleep(time.Duration(len(request)%3) * time.Millisecond)
+	return echo(from, l.rank, request), nil
+}
+
+// Receive makes a life its rank's Config.Proxy, which never answers "ignore".
+func (l *life) Receive(ctx actor.Context) {
+	switch call, ok := ctx.Message().(proxy.Call); {
+	case !ok, call.Method == "ignore":
+	case call.Method == "echo by actor":
+		reply, err := l.serveEcho(call.Context, call.From, call.Request)
+		ctx.Respond(proxy.Result{Reply: reply, Err: err})
+	default:
+		ctx.Respond(proxy.Result{Err: errors.New("no such method")})
 	}
 }
 
@@ -64,10 +81,11 @@ func playCalls(s *session, g *group, _ dice) error {
 }
 
 func (s *session) callSomeone(g *group, d dice) error {
-	to, method := d.IntN(g.Size()), pick(d, "echo", "echo", "echo", "fail", "panic", "block", "unknown")
+	to, method := d.IntN(g.Size()), pick(d, "echo", "echo", "echo by actor", "fail", "panic", "block", "ignore", "unknown")
 	label, size := fmt.Sprintf("%s call %016x", s.name, d.Uint64()), 64+d.size()
 	ctx := s.ctx
-	if method == "block" {
+	waits := method == "block" || method == "ignore"
+	if waits {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, d.upTo(longestBlock))
 		defer cancel()
@@ -80,13 +98,13 @@ func (s *session) callSomeone(g *group, d dice) error {
 		return err
 	})
 	switch {
-	case err == nil && method == "echo":
+	case err == nil && strings.HasPrefix(method, "echo"):
 		return s.expect("calls", g.name+": echo", answer, echo(s.rank, g.ranks[to], s.payload(label, size)))
 	case err == nil:
 		s.violate("calls", "%s: method %q succeeded", g.name, method)
 		return errViolated
 	case errors.Is(err, muster.ErrAborted):
-	case method == "block" && errors.Is(err, context.DeadlineExceeded),
+	case waits && errors.Is(err, context.DeadlineExceeded),
 		(method == "fail" || method == "panic") && strings.Contains(err.Error(), method+" as asked"),
 		method == "unknown" && strings.Contains(err.Error(), `"unknown"`):
 		return nil

@@ -7,12 +7,16 @@ import (
 	"slices"
 
 	"github.com/muster/muster"
-	"github.com/muster/muster/messages"
 )
 
 func playCollective(s *session, g *group, shared dice) error {
-	c := participant{session: s, g: g, shared: shared, label: fmt.Sprintf("%s %08x", g.name, shared.Uint32())}
-	return pick(shared, c.barrier, c.localBarrier, c.broadcast, c.broadcastInto, c.allGather, c.allGatherInto, c.reduceInts, c.reduceFloats)()
+	c := newParticipant(s, g, shared)
+	return pick(shared, c.barrier, c.localBarrier, c.broadcast, c.broadcastInto, c.allGather, c.allGatherInto, c.reduceInts, c.reduceFloats,
+		c.allToAll, c.gather, c.scatter, c.allGatherTyped, c.reduce, c.reduceScatter)()
+}
+
+func newParticipant(s *session, g *group, shared dice) participant {
+	return participant{session: s, g: g, shared: shared, label: fmt.Sprintf("%s %08x", g.name, shared.Uint32())}
 }
 
 // participant is one member in one collective.
@@ -102,10 +106,11 @@ func (c participant) allGatherInto() error {
 	return c.result(err, "all-gather in place", all, want)
 }
 
-func (c participant) reduceInts() error {
-	op, count, salt := pick(c.shared, muster.Sum, muster.Min, muster.Max), c.size()/8, c.shared.Int64()
+// integers returns a reduction, this rank's values for it, and its result.
+func (c participant) integers(count int) (op muster.ReduceOp, values, want []int64) {
+	op, salt := pick(c.shared, muster.Sum, muster.Min, muster.Max), c.shared.Int64()
 	value := func(rank, i int) int64 { return salt * int64(rank+1) * int64(i+rank+1) }
-	values, want := make([]int64, count), make([]int64, count)
+	values, want = make([]int64, count), make([]int64, count)
 	for i := range count {
 		result := value(0, i)
 		for rank := 1; rank < c.g.Size(); rank++ {
@@ -120,8 +125,13 @@ func (c participant) reduceInts() error {
 		}
 		values[i], want[i] = value(c.g.Rank(), i), result
 	}
-	err := c.do(c.g, fmt.Sprintf("all-reduce %d integers", count), func() error { return muster.AllReduce(c.ctx, c.g.Group, values, op) })
-	return c.result(err, "all-reduce", messages.NumbersOf(values).Bytes(), messages.NumbersOf(want).Bytes())
+	return op, values, want
+}
+
+func (c participant) reduceInts() error {
+	op, values, want := c.integers(c.size() / 8)
+	err := c.do(c.g, fmt.Sprintf("all-reduce %d integers", len(values)), func() error { return muster.AllReduce(c.ctx, c.g.Group, values, op) })
+	return c.result(err, "all-reduce", muster.Bytes(values), muster.Bytes(want))
 }
 
 // reduceFloats adds numbers whose sum depends on the order. It must have the same

@@ -5,11 +5,13 @@
 //   - returns: every call returns, and no actor panics.
 //   - messages: none is lost, repeated, reordered or carried across epochs,
 //     and Close reports those that nobody received.
-//   - collectives: none gives a wrong result.
+//   - collectives: none gives a wrong result, started ones keep their order, and an
+//     invalid one takes its place in it.
 //   - calls: a handler runs at most once, its answer comes back, and cancelling
 //     reaches it.
 //   - errors: a call fails only in a way that the faults so far explain.
-//   - blame: only ranks that failed, or the ends of a broken link, are blamed.
+//   - blame: only ranks that failed, or the ends of a broken link, are blamed. A
+//     starved reader, a stalled log or a pause of the whole job excuses nothing.
 //   - detection: a loss, a poison or the root's abort reaches every member in time.
 //   - epochs: ranks that talk to each other agree on the epoch and its members,
 //     and a rank's epochs rise. No member had died or frozen before the last

@@ -22,7 +22,11 @@ const (
 	crash     faultKind = "crash"
 	powerLoss faultKind = "power loss" // a crash that sends no FIN
 	stop      faultKind = "stop an actor"
-	pause     faultKind = "pause"
+	pause     faultKind = "pause" // of its sockets; its timers run on
+	freeze    faultKind = "freeze"
+	freezeAll faultKind = "freeze the job"
+	starve    faultKind = "starve readers"
+	slowLog   faultKind = "stall a log"
 	supplant  faultKind = "pause and replace"
 	isolate   faultKind = "isolate"
 	partition faultKind = "partition"
@@ -44,10 +48,10 @@ type fault struct {
 func newFault(d dice, p *plan) fault {
 	f := fault{
 		kind: pick(d, crash, crash, crash, powerLoss, stop, stop, pause, supplant, isolate, partition,
-			cut, cutOneWay, reset, reset, slow, rootLoss, rootLoss),
+			cut, cutOneWay, reset, reset, slow, rootLoss, rootLoss, freeze, freeze, freezeAll, starve, slowLog),
 		overlaps: d.oneIn(2),
 		writes:   pick(d, d.scale(30*p.size), 1+d.IntN(30*p.size)),
-		lasts:    pick(d, d.upTo(blip), time.Duration(d.Int64N(int64(2*failureTimeout))), 3*failureTimeout/2),
+		lasts:    pick(d, d.upTo(blip), time.Duration(d.Int64N(int64(2*failureTimeout))), 7*failureTimeout/10, 3*failureTimeout/2),
 		dice:     d.fork(),
 	}
 	if f.kind == supplant {
@@ -63,6 +67,8 @@ type outage struct {
 	// Links between a machine of side and one of others were broken.
 	side, others []*machine
 	paused       *process
+	// oneSided says that only side may be blamed: it can tell that the fault is its own.
+	oneSided bool
 }
 
 // injectFaults returns when the last fault has healed. Each fault starts a
@@ -125,6 +131,17 @@ func (j *job) inject(f fault) (heal func()) {
 		return nil
 	case rootLoss:
 		return j.loseRoot(f.dice.oneIn(2))
+	case slowLog:
+		return j.stallLog(victim)
+	case freeze:
+		o.paused, o.oneSided = j.processOn(victim), true
+		undo = append(undo, o.paused.freeze())
+	case freezeAll:
+		o.side, o.others = nil, nil
+		undo = j.freezeJob(f.dice, all)
+	case starve:
+		o.others = nil
+		undo = append(undo, j.processOn(victim).starved.hold())
 	case slow:
 		o.side, o.others = nil, nil
 		j.net.SetDelay(20 * time.Millisecond)

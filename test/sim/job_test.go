@@ -236,8 +236,8 @@ func (j *job) startRoot() {
 	j.locked(func() { p = j.startProcess(j.rootMachine) })
 	var err error
 	j.root, err = muster.NewRoot(muster.RootConfig{
-		ID: j.id, Logger: j.logger("root"), System: p.system,
-		Net: muster.NetSettings{Transport: p.Process},
+		ID: j.id, Logger: p.logger(j.trace, "root"), System: p.system,
+		Net: muster.NetSettings{Transport: p},
 	})
 	if err != nil {
 		panic(fmt.Sprintf("seed %d: %v", j.seed, err))

@@ -88,7 +88,7 @@ func (j *job) judge() {
 			j.violateAt(a.at, "blame", "%s: %s: Ranks is %v in %q", a.name, a.spec.name, a.err.Ranks, a.err)
 		}
 		for _, rank := range a.err.Ranks {
-			if !j.concerns(a, rank) || !j.failedIn(a, rank) && !j.cutOffIn(a, rank) {
+			if !j.concerns(a, rank) || !j.failedIn(a, rank) && !j.cutOffIn(a, rank) && !j.wokeWithoutRoot(a) {
 				j.violateAt(a.at, "blame", "%s: %s %v in %s: rank %d is not at fault in %q", a.name, a.spec.name, a.spec.ranks, a.stamp, rank, a.err)
 			}
 		}
@@ -177,7 +177,7 @@ func (j *job) cutOffIn(a accusation, rank int) bool {
 			continue
 		}
 		near, far := o.side, o.others
-		if holds(far, rank) {
+		if holds(far, rank) && !o.oneSided {
 			near, far = far, near
 		}
 		if !holds(near, rank) || !holds(far, worldSpec(j.size).ranks...) {
@@ -194,6 +194,17 @@ func (j *job) cutOffIn(a accusation, rank int) bool {
 	return false
 }
 
+// wokeWithoutRoot reports whether the accuser's job was frozen for longer than the
+// time-out, and lost its root. Nobody can then tell a rank whether a peer that has
+// vanished died, or gave the rank up and left.
+func (j *job) wokeWithoutRoot(a accusation) bool {
+	rootLost := slices.ContainsFunc(j.outages, func(o *outage) bool { return o.kind == rootLoss && o.from <= a.at && o.until >= a.forming.at }) ||
+		j.hostLeft(a.forming.at, a.at)
+	return rootLost && strings.Contains(a.err.Error(), "it was paused") && slices.ContainsFunc(j.outages, func(o *outage) bool {
+		return o.kind == freezeAll && o.until-o.from >= failureTimeout && o.until >= a.forming.at && o.until <= a.at
+	})
+}
+
 // judgeDetection checks that every member hears of a crash or a poison at once,
 // and of a silent rank within the time-out and a second.
 func (j *job) judgeDetection() {
@@ -206,7 +217,7 @@ func (j *job) judgeDetection() {
 		}
 		for _, o := range j.outages {
 			// A pause stops one process, and the machine may have its rival too.
-			silenced := (o.kind == isolate || o.kind == powerLoss) && o.side[0] == f.process.machine || o.kind == pause && o.paused == f.process
+			silenced := (o.kind == isolate || o.kind == powerLoss) && o.side[0] == f.process.machine || (o.kind == pause || o.kind == freeze) && o.paused == f.process
 			if silenced && f.spec.world && f.openedAt < o.from && o.from <= f.endedAt && o.until > o.from+failureTimeout+promptly &&
 				len(j.machines) > 1 {
 				j.mustEnd(f, o.from, failureTimeout+promptly, o, "fell silent")
@@ -220,6 +231,9 @@ func (j *job) mustEnd(cause *fate, at, limit time.Duration, own *outage, what st
 	for _, f := range j.fates {
 		if f.forming != cause.forming || f.spec.name != cause.spec.name {
 			continue
+		}
+		if own != nil && own.kind == freeze && own.paused == f.process {
+			continue // it learns when it runs again
 		}
 		due := max(at, f.openedAt) + limit
 		if due < now() && !j.disturbed(at, due, own) {
@@ -241,9 +255,14 @@ func (h *history) disturbed(from, until time.Duration, but *outage) bool {
 // rootTroubled reports whether a rank may have lost touch with the root.
 func (h *history) rootTroubled(from, until time.Duration) bool {
 	return slices.ContainsFunc(h.outages, func(o *outage) bool { return o.kind != slow && o.from <= until && o.until >= from }) ||
-		slices.ContainsFunc(h.lives, func(l *life) bool {
-			return l.job.hostedRoot && l.rank == 0 && l.endedAt >= from && l.endedAt <= until
-		})
+		h.hostLeft(from, until)
+}
+
+// hostLeft reports whether a hosted root has gone with its rank.
+func (h *history) hostLeft(from, until time.Duration) bool {
+	return slices.ContainsFunc(h.lives, func(l *life) bool {
+		return l.job.hostedRoot && l.rank == 0 && l.endedAt >= from && l.endedAt <= until
+	})
 }
 
 // troubled reports whether an epoch had met with a fault by some time, or lacked

@@ -47,6 +47,8 @@ func (l *life) live() error {
 	cfg := j.config(l.process, l.name)
 	cfg.Rank, cfg.Host, cfg.Handlers = l.rank, j.hosts[l.rank], l.handlers()
 	cfg.HostRoot = j.hostedRoot && l.rank == 0
+	cfg.Proxy = cfg.System.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return l }))
+	defer cfg.System.Root.Stop(cfg.Proxy)
 	if j.useRun {
 		return l.underRun(cfg)
 	}
@@ -93,7 +95,7 @@ func (l *life) join(ctx context.Context, cfg muster.Config) (*muster.Group, erro
 		return muster.Join(ctx, cfg)
 	}
 	pid := cfg.System.Root.Spawn(rank.Props(rank.Config{
-		ID: cfg.ID, Rank: cfg.Rank, Size: cfg.Size, Handlers: cfg.Handlers, SplitShare: cfg.SplitShare,
+		ID: cfg.ID, Rank: cfg.Rank, Size: cfg.Size, Handlers: cfg.Handlers, Proxy: cfg.Proxy, SplitShare: cfg.SplitShare,
 		Host: cfg.Host, FailureTimeout: cfg.FailureTimeout, MaxUnmatched: cfg.MaxUnmatched,
 		Logger: cfg.Logger, Net: cfg.Net, Endpoint: cfg.Endpoint,
 	}))

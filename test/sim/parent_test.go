@@ -10,9 +10,9 @@ import (
 // system, since a root that a rank hosts has no other to report to. It has no
 // mailbox, so it knows of an epoch before any rank does.
 type parent struct {
-	job    *job
-	owner  string
-	system *actor.ActorSystem
+	job     *job
+	process *process
+	system  *actor.ActorSystem
 }
 
 // adopt puts the parent in place, and returns what removes it.
@@ -20,7 +20,7 @@ func (p parent) adopt() (disown func()) {
 	pid, _ := p.system.ProcessRegistry.Add(p, "parent")
 	p.system.Root.WithSpawnMiddleware(func(actor.SpawnFunc) actor.SpawnFunc {
 		return func(system *actor.ActorSystem, id string, props *actor.Props, top actor.SpawnerContext) (*actor.PID, error) {
-			return actor.DefaultSpawner(system, id, props, spawner{top, pid})
+			return p.process.spawn(system, id, props, spawner{top, pid})
 		}
 	})
 	return func() { p.system.ProcessRegistry.Remove(pid) }
@@ -42,7 +42,7 @@ func (p parent) SendUserMessage(_ *actor.PID, message any) {
 
 func (p parent) SendSystemMessage(_ *actor.PID, message any) {
 	if failure, ok := message.(*actor.Failure); ok {
-		p.job.violate("returns", "%s: actor %s panicked: %v", p.owner, failure.Who.Id, failure.Reason)
+		p.job.violate("returns", "%s: actor %s panicked: %v", p.process.machine, failure.Who.Id, failure.Reason)
 		p.system.Root.Stop(failure.Who)
 	}
 }

@@ -30,6 +30,8 @@ type process struct {
 	system   *actor.ActorSystem
 	endpoint *muster.Endpoint // if it runs several ranks
 	ctx      context.Context
+
+	frozen, starved, logStalled stall
 }
 
 func (p *process) dead() bool {
@@ -54,7 +56,8 @@ func (j *job) processOn(m *machine) *process {
 // startProcess needs j.mu.
 func (j *job) startProcess(m *machine) *process {
 	ctx, cancel := context.WithCancel(j.ctx)
-	p := &process{Process: j.net.Start(m.addr), machine: m, system: j.newSystem(m.name), ctx: ctx}
+	p := &process{Process: j.net.Start(m.addr), machine: m, ctx: ctx}
+	p.system = j.newSystem(p)
 	m.process = p
 	if len(m.ranks) > 1 {
 		var err error
@@ -79,8 +82,8 @@ func (j *job) config(p *process, who string) muster.Config {
 	return muster.Config{
 		ID: j.id, Size: j.size, SplitShare: j.splitShare,
 		FailureTimeout: failureTimeout, MaxUnmatched: j.maxUnmatched,
-		Logger: j.logger(who), System: p.system, Endpoint: p.endpoint,
-		Net: muster.NetSettings{Transport: p.Process},
+		Logger: p.logger(j.trace, who), System: p.system, Endpoint: p.endpoint,
+		Net: muster.NetSettings{Transport: p},
 	}
 }
 

@@ -17,7 +17,7 @@ var errQuit = errors.New("quit as scripted")
 // with its cause, and no other group: after a split's, the script goes on.
 func (a *author) sabotage(spec *groupSpec) {
 	a.forget(spec)
-	kinds := []string{"abort", "abort", "mismatch", "absence"}
+	kinds := []string{"abort", "abort", "mismatch", "invalid call", "absence"}
 	switch {
 	case spec.world && a.useRun: // any other poison would end Run
 		kinds = []string{"quit"}
@@ -68,6 +68,18 @@ func (b sabotage) provoke(s *session, g *group, shared dice) error {
 		return nil
 	case b.kind == "mismatch":
 		return mismatch(s.ctx, g, guilty, shared)
+	case b.kind == "invalid call" && guilty:
+		if collectiveOf(s, g, shared, false) == nil {
+			s.violate("errors", "%s: an invalid collective succeeds", g.name)
+		}
+		// Its peers' call must not be taken for this one.
+		if _, err := g.Broadcast(s.ctx, (g.Rank()+1)%g.Size(), nil); err != nil {
+			return err
+		}
+		s.violate("collectives", "%s: a broadcast that its root never called succeeds", g.name)
+		return errViolated
+	case b.kind == "invalid call":
+		return collectiveOf(s, g, shared, true)
 	case b.kind == "absence" && !guilty:
 		ctx, cancel := context.WithTimeout(s.ctx, 2*time.Second+s.dice.upTo(time.Second))
 		defer cancel()
@@ -116,7 +128,7 @@ func (b sabotage) explains(s *session, g *group, err error, began time.Duration)
 	switch b.kind {
 	case "abort":
 		return namesCulpritOnly && strings.Contains(err.Error(), "abort of "+g.name)
-	case "mismatch":
+	case "mismatch", "invalid call":
 		return errors.Is(err, muster.ErrMismatch) && len(e.Ranks) == 2 && slices.Contains(e.Ranks, b.culprit)
 	case "absence":
 		if !namesCulpritOnly {

@@ -155,3 +155,32 @@ func TestStrangerBehindAPartitionTakesNoCrashForAClose(t *testing.T) {
 		}
 	})
 }
+
+// Rank 0 last heard rank 2 well before its witnesses did, so they have no finding
+// yet when it must give its verdict.
+func TestUndecidedWitnessesAreNotSilentOnes(t *testing.T) {
+	direct(t, func(s *scene) {
+		s.form(apart(3)...)
+		s.cut(s.nodes[2], s.nodes[0])
+		time.Sleep(sceneTimeout / 2)
+		s.Cleanup(s.net.Isolate(s.nodes[2].addr))
+		s.blames(awaitPoison(s.ctx, s.world[0]), muster.ErrLost, 2)
+	})
+}
+
+// Rank 2 dies, and the job is paused before any witness has said so.
+func TestPauseUsesUpNoWitnessesTime(t *testing.T) {
+	direct(t, func(s *scene) {
+		suspend := s.allowSuspension()
+		s.form(apart(3)...)
+		heals := []func(){s.cut(s.rootNode, s.nodes[0]), s.cut(s.nodes[1], s.nodes[0]), s.cut(s.nodes[2], s.nodes[1])}
+		s.nodes[2].Crash()
+		time.Sleep(time.Millisecond)
+		suspend(2 * sceneTimeout)
+		time.Sleep(time.Millisecond)
+		for _, heal := range heals {
+			heal()
+		}
+		s.blames(awaitPoison(s.ctx, s.world[0]), muster.ErrLost, 2)
+	})
+}

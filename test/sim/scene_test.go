@@ -35,6 +35,7 @@ type scene struct {
 	nodes    []*node         // by rank
 	world    []*muster.Group // by rank
 
+	frozen    stall // of all ranks at once
 	calls     []*pending
 	endpoints []*muster.Endpoint
 }
@@ -42,9 +43,12 @@ type scene struct {
 // node is a process at an address of its own.
 type node struct {
 	*memnet.Process
-	addr netip.Addr
-	cfg  muster.Config
+	addr   netip.Addr
+	cfg    muster.Config
+	frozen *stall
 }
+
+func (n *node) WaitWhileFrozen() { n.frozen.wait(nil) }
 
 // direct plays a scene under a fake clock.
 func direct(t *testing.T, play func(*scene)) {
@@ -84,12 +88,12 @@ func (s *scene) tearDown() {
 }
 
 func (s *scene) start() *node {
-	n := &node{addr: testAddr(s.started)}
+	n := &node{addr: testAddr(s.started), frozen: &s.frozen}
 	s.started++
 	n.Process = s.net.Start(n.addr)
 	n.cfg = muster.Config{
 		ID: s.id, Host: fmt.Sprint("h", s.started), FailureTimeout: sceneTimeout,
-		System: s.system, Net: muster.NetSettings{Transport: n.Process},
+		System: s.system, Net: muster.NetSettings{Transport: n},
 	}
 	return n
 }
@@ -148,6 +152,20 @@ func (s *scene) cut(from, to *node) (heal func()) {
 
 // freeze pauses a node until the scene's end.
 func (s *scene) freeze(n *node) { s.Cleanup(n.Pause()) }
+
+// allowSuspension must come before the ranks start. Its result stops them all for a
+// time, with their clocks.
+func (s *scene) allowSuspension() (suspend func(time.Duration)) {
+	s.system.Root.WithSpawnMiddleware(func(actor.SpawnFunc) actor.SpawnFunc {
+		return func(system *actor.ActorSystem, id string, props *actor.Props, parent actor.SpawnerContext) (*actor.PID, error) {
+			return actor.DefaultSpawner(system, id, props.Clone(beforeEach(func(any) { s.frozen.wait(nil) })), parent)
+		}
+	})
+	return func(d time.Duration) {
+		defer s.frozen.hold()()
+		time.Sleep(d)
+	}
+}
 
 // pending is a call that runs in the background.
 type pending struct {

@@ -106,6 +106,10 @@ func (a *author) anyStep() {
 		a.add(g, "nap", playNap)
 	case a.oneIn(30):
 		a.add(g, "inquiry", playInquiry)
+	case a.oneIn(15):
+		a.add(g, "bad input", playBadInput)
+	case a.oneIn(12):
+		a.add(g, "overlap", playOverlap)
 	case isSplit && len(g.ranks) > 1 && a.oneIn(8):
 		a.forget(g)
 		a.add(g, "litter", playLitter)

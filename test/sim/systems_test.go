@@ -30,11 +30,11 @@ func actorsOf(system *actor.ActorSystem) []string {
 
 // newSystem gives a process an actor system of its own, watches it for panics,
 // and queues the check that it is left as it was found. The caller holds j.mu.
-func (j *job) newSystem(owner string) *actor.ActorSystem {
-	system := j.spare[0]
+func (j *job) newSystem(p *process) *actor.ActorSystem {
+	owner, system := p.machine.name, j.spare[0]
 	j.spare = j.spare[1:]
 	before := actorsOf(system)
-	disown := parent{j, owner, system}.adopt()
+	disown := parent{j, p, system}.adopt()
 	watch := system.EventStream.Subscribe(func(event any) {
 		switch e := event.(type) {
 		case *actor.SupervisorEvent:
