@@ -36,13 +36,15 @@ func ofParts(parts messages.Parts, root int) arguments {
 
 // Parse reports false for a message that is not a collective's request.
 func Parse(message any) (Call, bool) {
-	op, known := opOfRequest[reflect.TypeOf(message)]
-	if !known {
-		return Call{}, false
+	kind := reflect.TypeOf(message)
+	for op := Barrier; op < Op(len(operations)); op++ {
+		if request := &operations[op].request; request.message == kind {
+			c := request.parse(message)
+			c.Op = op
+			return c, true
+		}
 	}
-	c := operations[op].request.parse(message)
-	c.Op = op
-	return c, true
+	return Call{}, false
 }
 
 // request is a type of message, and how to read one.

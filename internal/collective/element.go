@@ -39,8 +39,8 @@ func elementName(code uint32) string {
 // setElement puts the type of a collective's values in its signature.
 func (p *Plan) setElement(kind reflect.Kind) *messages.Error {
 	kind = sized(kind)
-	element, known := elements[kind]
-	if !known {
+	element := elements[kind]
+	if element.fold == nil {
 		return fault.Invalid("the values do not come from NumbersOf or PartsOf")
 	}
 	p.element, p.Signature.element = element, elementCode(kind)
@@ -70,7 +70,7 @@ type element struct {
 	fold func(op messages.ReduceOp, into, from []byte)
 }
 
-var elements = map[reflect.Kind]element{
+var elements = [reflect.UnsafePointer + 1]element{
 	reflect.Int8: {1, fold[int8]}, reflect.Int16: {2, fold[int16]},
 	reflect.Int32: {4, fold[int32]}, reflect.Int64: {8, fold[int64]},
 	reflect.Uint8: {1, fold[uint8]}, reflect.Uint16: {2, fold[uint16]},

@@ -2,7 +2,6 @@ package collective
 
 import (
 	"fmt"
-	"reflect"
 
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -124,11 +123,3 @@ func (op Op) String() string {
 
 // Level returns the protocol level that an epoch needs for the collective.
 func (op Op) Level() wire.Level { return op.operation().level }
-
-var opOfRequest = func() map[reflect.Type]Op {
-	ops := map[reflect.Type]Op{}
-	for op := Barrier; op < Op(len(operations)); op++ {
-		ops[operations[op].request.message] = op
-	}
-	return ops
-}()

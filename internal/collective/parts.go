@@ -12,7 +12,7 @@ func planGather(p *Plan, a arguments) *messages.Error {
 	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
 		return err
 	}
-	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Gather(l, rank, a.root) })
+	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Gather(l, rank, a.root) }, schedule.Direct)
 	if a.root == p.planner.Rank {
 		r.receiveFromAll(p)
 	}
@@ -23,7 +23,7 @@ func planScatter(p *Plan, a arguments) *messages.Error {
 	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
 		return err
 	}
-	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Scatter(l, rank, a.root) })
+	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Scatter(l, rank, a.root) }, schedule.DealOut)
 	r.receiveFrom(a.root)
 	if a.root != p.planner.Rank {
 		return nil
@@ -35,7 +35,7 @@ func planAllToAll(p *Plan, a arguments) *messages.Error {
 	if err := p.setElement(a.kind); err != nil {
 		return err
 	}
-	r := route(p, schedule.AllToAll)
+	r := route(p, schedule.AllToAll, schedule.Direct)
 	r.receiveFromAll(p)
 	return r.giveToEach(p, a.parts)
 }

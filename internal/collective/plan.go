@@ -129,7 +129,9 @@ func (p *Plan) Next() (schedule.Step, bool) {
 	return p.steps[p.next-1], true
 }
 
-// Peers returns the ranks that the current and later steps may involve, ascending.
+// Peers returns the ranks that the current and later steps may involve, ascending. It
+// leaves out senders of large parts that this rank has yet to hear of, which could be
+// all. Those make themselves known by offering their part.
 func (p *Plan) Peers() []int {
 	if p.mover == nil {
 		return nil

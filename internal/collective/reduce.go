@@ -14,12 +14,13 @@ func planReduce(p *Plan, a arguments) *messages.Error {
 	if err := cmp.Or(p.setRoot(a.root), p.setReduction(a)); err != nil {
 		return err
 	}
-	if a.root != p.planner.Rank {
-		p.mover = &folding{}
-	}
-	return p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
+	err := p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
 		return schedule.Reduce(l, rank, a.root, len(a.data))
 	})
+	if err == nil && a.root != p.planner.Rank && len(p.steps[0].Recv) > 0 {
+		p.mover = &folding{}
+	}
+	return err
 }
 
 func planReduceScatter(p *Plan, a arguments) *messages.Error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"sync"
 
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/schedule"
@@ -25,18 +26,20 @@ type routing struct {
 	inPlace
 	small   int
 	bundles []bundle // one for each send of the route
-	direct  bool     // the route is done
 
-	// The large parts, by their index in the steps of schedule.Direct.
-	to, from []int
-	giving   [][]byte
-	lengths  []int // of those to receive
+	// thenDirect gives the steps for the large parts. It is nil once they have begun.
+	thenDirect directSchedule
+	to, from   []schedule.Part
+	giving     [][]byte // the bytes of to
 
 	// received has a part for each sender from first on, and total bytes when whole.
 	received     [][]byte
 	first, total int
+	only         [1][]byte // is received, for one sender
 	fromAll      bool
 }
+
+type directSchedule func(l *schedule.Layout, rank int, to, from []schedule.Part) []schedule.Step
 
 type bundle struct {
 	schedule.Transfer
@@ -44,10 +47,29 @@ type bundle struct {
 	data []byte
 }
 
+// minBundle is large enough for the pool to recycle.
+const minBundle = 512
+
+func (b *bundle) add(data []byte) {
+	if b.data == nil {
+		b.data = pool.Get(max(len(data), minBundle))[:0]
+	}
+	b.data = append(pool.Grow(b.data, len(data)), data...)
+}
+
+func (b *bundle) free() {
+	pool.Put(b.data)
+	b.data = nil
+}
+
+// Allocating a routing and its bundles would be a fifth of a small call.
+var routings = sync.Pool{New: func() any { return &routing{} }}
+
 // route starts a plan on a route.
-func route(p *Plan, steps func(l *schedule.Layout, rank int) []schedule.Step) *routing {
+func route(p *Plan, steps func(l *schedule.Layout, rank int) []schedule.Step, thenDirect directSchedule) *routing {
 	p.setSteps(steps)
-	r := &routing{small: schedule.SmallPart(p.planner.Layout)}
+	r := routings.Get().(*routing)
+	r.small, r.thenDirect = schedule.SmallPart(p.planner.Layout), thenDirect
 	for i, step := range p.steps {
 		for _, t := range step.Send {
 			r.bundles = append(r.bundles, bundle{Transfer: t, step: i})
@@ -57,11 +79,13 @@ func route(p *Plan, steps func(l *schedule.Layout, rank int) []schedule.Step) *r
 	return r
 }
 
+func (r *routing) isDirect() bool { return r.thenDirect == nil }
+
 func (r *routing) receiveFromAll(p *Plan) {
 	r.received, r.fromAll = make([][]byte, p.planner.Layout.Size()), true
 }
 
-func (r *routing) receiveFrom(rank int) { r.received, r.first = make([][]byte, 1), rank }
+func (r *routing) receiveFrom(rank int) { r.received, r.first = r.only[:], rank }
 
 // give takes one of the caller's parts.
 func (r *routing) give(p *Plan, to int, part []byte) *messages.Error {
@@ -78,10 +102,11 @@ func (r *routing) give(p *Plan, to int, part []byte) *messages.Error {
 	binary.BigEndian.PutUint32(label[4:], uint32(to))
 	binary.BigEndian.PutUint64(label[8:], uint64(len(part)))
 	if len(part) > r.small {
-		r.to, r.giving, part = append(r.to, to), append(r.giving, part), nil
+		r.to, r.giving, part = append(r.to, schedule.Part{Peer: to, Length: len(part)}), append(r.giving, part), nil
 	}
 	b := r.bundleFor(p, to)
-	b.data = append(append(pool.Grow(b.data, labelSize+len(part)), label[:]...), part...)
+	b.add(label[:])
+	b.add(part)
 	return nil
 }
 
@@ -98,11 +123,11 @@ func (r *routing) bundleFor(p *Plan, rank int) *bundle {
 }
 
 func (r *routing) outgoing(_ *Plan, t schedule.Transfer) []byte {
-	if r.direct {
-		return r.giving[t.Lo]
+	if r.isDirect() {
+		return r.giving[t.Part][t.Lo:t.Hi]
 	}
-	for _, b := range r.bundles {
-		if b.Transfer == t {
+	for i := range r.bundles {
+		if b := &r.bundles[i]; b.Lo == t.Lo {
 			return b.data
 		}
 	}
@@ -110,10 +135,24 @@ func (r *routing) outgoing(_ *Plan, t schedule.Transfer) []byte {
 }
 
 func (r *routing) expect(p *Plan, t schedule.Transfer, length int) ([]byte, error) {
-	if r.direct && length != r.lengths[t.Lo] || !r.direct && length/p.planner.Layout.Size() > maxBundled*(labelSize+r.small) {
+	switch {
+	case !r.isDirect() && length/p.planner.Layout.Size() <= maxBundled*(labelSize+r.small):
+		return nil, nil
+	case !r.isDirect() || length != t.Hi-t.Lo:
 		return nil, ErrMalformed
+	case length == r.from[t.Part].Length:
+		return nil, nil
 	}
-	return nil, nil
+	return r.segment(t), nil
+}
+
+// segment returns the place of a transfer that is less than its whole part.
+func (r *routing) segment(t schedule.Transfer) []byte {
+	part := &r.received[t.Peer-r.first]
+	if length := r.from[t.Part].Length; len(*part) != length {
+		*part = pool.Get(length)[:length:length]
+	}
+	return (*part)[t.Lo:t.Hi]
 }
 
 // labelled is a part in a bundle.
@@ -140,10 +179,18 @@ func (r *routing) read(p *Plan, bundle []byte) (labelled, error) {
 }
 
 func (r *routing) absorb(p *Plan, t schedule.Transfer, data []byte) (kept bool, err error) {
-	if r.direct {
+	switch {
+	case !r.isDirect():
+		return r.unbundle(p, data)
+	case len(data) == r.from[t.Part].Length:
 		r.received[t.Peer-r.first] = data[:len(data):len(data)]
 		return true, nil
 	}
+	copy(r.segment(t), data)
+	return false, nil
+}
+
+func (r *routing) unbundle(p *Plan, data []byte) (kept bool, err error) {
 	// Parts stay in their bundle, unless the result would then hold others' too.
 	relays := len(r.bundles) > 0 && r.bundles[len(r.bundles)-1].step >= p.next
 	for len(data) > 0 {
@@ -170,7 +217,7 @@ func (r *routing) relay(p *Plan, part labelled) error {
 	if b == nil {
 		return ErrMalformed
 	}
-	b.data = append(pool.Grow(b.data, len(part.bytes)), part.bytes...)
+	b.add(part.bytes)
 	return nil
 }
 
@@ -181,32 +228,35 @@ func (r *routing) receive(p *Plan, part labelled, data []byte) error {
 	}
 	r.received[i], r.total = data[:len(data):len(data)], r.total+part.length
 	if part.length > r.small {
-		r.from, r.lengths = append(r.from, part.from), append(r.lengths, part.length)
+		r.from = append(r.from, schedule.Part{Peer: part.from, Length: part.length})
 	}
 	return asError(p.planner.checkLength(r.total))
 }
 
 func (r *routing) stepped(p *Plan) {
-	for len(r.bundles) > 0 && r.bundles[0].step < p.next {
-		pool.Put(r.bundles[0].data)
-		r.bundles[0].data, r.bundles = nil, r.bundles[1:]
+	if r.isDirect() {
+		return
 	}
-	if !r.direct && p.next == len(p.steps) {
-		r.direct = true
-		p.extend(schedule.Direct(p.planner.Layout, p.planner.Rank, r.to, r.from))
+	for i := range r.bundles {
+		if b := &r.bundles[i]; b.step < p.next {
+			b.free()
+		}
+	}
+	if p.next == len(p.steps) {
+		if len(r.to)+len(r.from) > 0 {
+			p.extend(r.thenDirect(p.planner.Layout, p.planner.Rank, r.to, r.from))
+		}
+		r.thenDirect = nil
 	}
 }
 
-func (r *routing) laterPeers(p *Plan) (peers []int) {
-	if r.direct {
-		return nil
-	}
-	for i := range r.received { // any of these senders may have a large part
-		if r.first+i != p.planner.Rank {
-			peers = append(peers, r.first+i)
+func (r *routing) laterPeers(*Plan) (peers []int) {
+	if !r.isDirect() {
+		for _, part := range r.to {
+			peers = append(peers, part.Peer)
 		}
 	}
-	return append(peers, r.to...)
+	return peers
 }
 
 func (r *routing) result(*Plan) (messages.Reply, error) {
@@ -222,7 +272,9 @@ func (r *routing) result(*Plan) (messages.Reply, error) {
 }
 
 func (r *routing) release() {
-	for _, b := range r.bundles {
-		pool.Put(b.data)
+	for i := range r.bundles {
+		r.bundles[i].free()
 	}
+	*r = routing{bundles: r.bundles[:0]}
+	routings.Put(r)
 }

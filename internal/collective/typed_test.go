@@ -113,6 +113,18 @@ func TestGatherScatterAndAllToAllDeliverUnevenParts(t *testing.T) {
 	})
 }
 
+func TestScatterOfPartsWithSeveralSegments(t *testing.T) {
+	const segment = 1 << 20 / 8
+	var parts [][]uint64
+	for rank, count := range []int{2*segment + 1, segment, 5, 0, segment + 1, 3 * segment, 2000, segment - 1, 2 * segment} {
+		parts = append(parts, words(rank, count))
+	}
+	m := layouts(t, len(parts))[3]
+	for rank, reply := range m.run(func(int) any { return messages.Scatter{From: 2, Parts: messages.PartsOf(parts)} }) {
+		m.same("scatter", rank, reply.Data, parts[rank])
+	}
+}
+
 func TestLargePartsAreSentOnce(t *testing.T) {
 	for _, m := range layouts(t, 21) {
 		const length, label = 8 << 10, 128

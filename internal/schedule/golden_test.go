@@ -54,14 +54,15 @@ var levels = map[wire.Level]struct {
 			r.steps(schedule.AllReduce(l, rank, length/8, 8))
 		}
 	}},
-	2: {"f44aab74c683f75332fe0119b638597e", func(r *record, l *schedule.Layout, rank int) {
+	2: {"39f3bf289cc115e95ac61e36d28f0e0a", func(r *record, l *schedule.Layout, rank int) {
 		r.numbers(schedule.SmallPart(l), schedule.ShortPart(l))
 		r.steps(schedule.AllToAll(l, rank))
-		var others []int
+		var parts []schedule.Part
 		for other := (rank + 1) % 3; other < min(l.Size(), 60); other += 3 {
-			others = append(others, other)
+			parts = append(parts, schedule.Part{Peer: other, Length: 5000 + lengths[other%len(lengths)]})
 		}
-		r.steps(schedule.Direct(l, rank, others, others))
+		r.steps(schedule.Direct(l, rank, parts, parts))
+		r.steps(schedule.DealOut(l, rank, parts, parts))
 		for i, length := range lengths {
 			root := i * i % l.Size()
 			r.steps(schedule.Gather(l, rank, root))

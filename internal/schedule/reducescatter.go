@@ -19,7 +19,7 @@ func ReduceScatter(l *Layout, rank, shareSize int) []Step {
 	}
 	up, c := l.exchangers(rank, narrow)
 	for _, child := range up.upward() { // in turn, so that only one waits to be folded
-		s.add(Step{Recv: []Transfer{{child, 0, length, true}}})
+		s.add(Step{Recv: toEach([]int{child}, 0, length, true)})
 	}
 	s.add(Step{Send: toEach(up.parent, 0, length, false)})
 	if up.parent == nil {

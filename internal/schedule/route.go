@@ -1,17 +1,12 @@
 package schedule
 
-import (
-	"maps"
-	"slices"
-)
-
 // In a gather, a scatter and an all-to-all, each part has one sender and one
 // receiver, and only the sender knows its length. These collectives have two phases.
 //
 // First comes a route: steps in which each send is a bundle of all parts for the
 // positions from Lo up to Hi, round the ring. No position is in two of a rank's
 // sends. Small parts travel in the bundles, and of the others just the length. Those
-// then go straight to their receivers, in the steps of Direct.
+// then go straight to their receivers, as in direct.go.
 
 const (
 	// relayWindow is about the most that a rank relays in an all-to-all.
@@ -19,8 +14,6 @@ const (
 	// Relaying 4 KiB a few times costs about as much as a message of its own. Below
 	// 1 KiB a part is never worth a socket.
 	minSmallPart, maxSmallPart = 1 << 10, 4 << 10
-	// directAtOnce keeps the links busy, without filling every socket's buffer.
-	directAtOnce = 8
 )
 
 // SmallPart returns the longest part that travels in a bundle.
@@ -40,30 +33,4 @@ func (t Transfer) Carries(l *Layout, position int) bool {
 func (l *Layout) bundleFor(peer, first, count int) Transfer {
 	first %= l.Size()
 	return Transfer{Peer: peer, Lo: first, Hi: first + count}
-}
-
-// Direct sends a part to each of some ranks, and receives one from each of some. A
-// transfer's Lo is its index in its list. Pairs take turns by their distance round
-// the ring, so both ends of each agree on the step, and no rank gets all at once.
-func Direct(l *Layout, rank int, to, from []int) []Step {
-	if len(to)+len(from) == 0 {
-		return nil
-	}
-	turn := func(sender, receiver int) int {
-		return (l.Position(receiver) - l.Position(sender) + l.Size() - 1) % l.Size() / directAtOnce
-	}
-	sends, receives := map[int][]Transfer{}, map[int][]Transfer{}
-	for i, peer := range to {
-		sends[turn(rank, peer)] = append(sends[turn(rank, peer)], Transfer{Peer: peer, Lo: i, Hi: i + 1})
-	}
-	for i, peer := range from {
-		receives[turn(peer, rank)] = append(receives[turn(peer, rank)], Transfer{Peer: peer, Lo: i, Hi: i + 1})
-	}
-	turns := slices.AppendSeq(slices.Collect(maps.Keys(sends)), maps.Keys(receives))
-	slices.Sort(turns)
-	var s steps
-	for _, turn := range slices.Compact(turns) {
-		s.add(Step{Send: sends[turn], Recv: receives[turn]})
-	}
-	return s
 }

@@ -62,6 +62,9 @@ func TestRoutesReachEveryReceiverInFewHops(t *testing.T) {
 }
 
 func TestAllToAllRelaysWithinItsWindow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("follows every part")
+	}
 	t.Parallel()
 	const size, window = 300, 4 << 20
 	for _, perHost := range []int{1, 48, size} {

@@ -14,7 +14,7 @@
 //	ReduceScatter, large  log2 N          B to other hosts
 //	Gather, Scatter       2 log16 N       all small parts
 //	AllToAll              2 + log4 N      its team's small parts, log4 N times
-//	Direct                N / 8           its own large parts, once
+//	Direct, DealOut       N / 8, S / 4    its own large parts, once
 //
 // H counts hosts, and S the segments of B. Large results then spread down each
 // host's own wide tree, in steps that fan out.
@@ -29,11 +29,17 @@ import "slices"
 
 // Step is a set of transfers that run at once. The next step begins when all are
 // done. Transfers between two ranks pair up in the order listed.
-type Step struct{ Send, Recv []Transfer }
+type Step struct {
+	Send, Recv []Transfer
+	// Shared says that each send is worth a copy of its own in shared memory.
+	Shared bool
+}
 
 // FansOut reports whether the step sends the same bytes to several ranks.
 func (s Step) FansOut() bool {
-	return len(s.Send) > 1 && !slices.ContainsFunc(s.Send, func(t Transfer) bool { return t.Lo != s.Send[0].Lo || t.Hi != s.Send[0].Hi })
+	return len(s.Send) > 1 && !slices.ContainsFunc(s.Send, func(t Transfer) bool {
+		return t.Part != s.Send[0].Part || t.Lo != s.Send[0].Lo || t.Hi != s.Send[0].Hi
+	})
 }
 
 // Peers returns the rank at the far end of each transfer.
@@ -47,14 +53,16 @@ func Peers(steps []Step) []int {
 	return peers
 }
 
-// Transfer moves the bytes from Lo up to Hi of the collective's buffer. Parts that
-// are in no one buffer are numbered instead: see route.go.
+// Transfer moves the bytes from Lo up to Hi of the collective's buffer. In a route
+// they are positions instead: see route.go.
 type Transfer struct {
 	Peer   int
 	Lo, Hi int
 	// Combine folds received bytes into the buffer instead of replacing it, in
 	// the order listed, once the whole step has arrived.
 	Combine bool
+	// Part says which buffer, if there are several.
+	Part int
 }
 
 // large is the length from which bandwidth matters more than the number of
@@ -73,7 +81,7 @@ func (s *steps) add(step Step) {
 func toEach(peers []int, lo, hi int, combine bool) []Transfer {
 	transfers := make([]Transfer, len(peers))
 	for i, peer := range peers {
-		transfers[i] = Transfer{peer, lo, hi, combine}
+		transfers[i] = Transfer{Peer: peer, Lo: lo, Hi: hi, Combine: combine}
 	}
 	return transfers
 }

@@ -121,6 +121,21 @@ func TestTypedCollectivesFarLargerThanASocketBuffer(t *testing.T) {
 	each(t, groups, func(g *muster.Group) error { return everyTypedCollective[uint16](ctx, g, 100_001) })
 }
 
+// The parts have more segments than shared memory has slots, and all differ.
+func TestScatterWithinAHost(t *testing.T) {
+	ctx, groups := form(t, 7)
+	var parts [][]byte
+	for rank := range groups {
+		parts = append(parts, pattern(rank, rank*mib/2+40*kib))
+	}
+	for range 3 { // the first only sets the memory up
+		each(t, groups, func(g *muster.Group) error {
+			got, err := muster.Scatter(ctx, g, 3, parts)
+			return errors.Join(err, sameBytes("scatter", got, parts[g.Rank()]))
+		})
+	}
+}
+
 func TestTypedCollectivesInSubsetsLeaveWildcardsAlone(t *testing.T) {
 	ctx, groups := form(t, 4, onHosts("ab"))
 	each(t, groups[1:], func(g *muster.Group) error {
@@ -311,6 +326,36 @@ func TestBadTypedCollectivesNameTheCause(t *testing.T) {
 	} {
 		ctx, groups := form(t, 4)
 		fails(t, c.call(ctx, groups[0])).isNot(context.DeadlineExceeded).says(c.says)
+	}
+}
+
+func TestInvalidCollectiveKeepsItsPlaceInTheOrder(t *testing.T) {
+	t.Parallel()
+	valid := typedCollectives[int](3, 20_000)
+	for name, invalid := range map[string]collective{
+		"gather": typedCollectives[int](5, 1)["gather"],
+		"reduce": typedCollectives[int](-1, 1)["reduce"],
+		"scatter": func(ctx context.Context, g *muster.Group) error {
+			return errorOf(muster.Scatter[int](ctx, g, g.Rank(), nil))
+		},
+		"all-to-all": func(ctx context.Context, g *muster.Group) error { return errorOf(muster.AllToAll[int](ctx, g, nil)) },
+		"reduce-scatter": func(ctx context.Context, g *muster.Group) error {
+			return errorOf(muster.ReduceScatter(ctx, g, []int{1}, muster.Sum))
+		},
+	} {
+		retrying := func(ctx context.Context, g *muster.Group) error {
+			return errors.Join(invalid(ctx, g), valid[name](ctx, g))
+		}
+		mismatched(t, valid[name], retrying, name+" with invalid arguments")()
+
+		ctx, groups := form(t, 5) // if every rank makes the mistake, it harms nothing
+		each(t, groups, func(g *muster.Group) error {
+			if invalid(ctx, g) == nil {
+				return fmt.Errorf("an invalid %s succeeded", name)
+			}
+			return valid[name](ctx, g)
+		})
+		healthy(ctx, t, groups...)
 	}
 }
 

@@ -48,7 +48,10 @@ func (o *order) add(r *run) {
 }
 
 func (o *order) remove(r *run) {
-	if i := slices.Index(o.queue, r); i >= 0 {
+	switch i := slices.Index(o.queue, r); {
+	case i == 0 && len(o.queue) > 1: // moving up a long queue each time would be quadratic
+		o.queue[0], o.queue = nil, o.queue[1:]
+	case i >= 0:
 		o.queue = slices.Delete(o.queue, i, i+1)
 	}
 }

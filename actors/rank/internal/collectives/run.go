@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pool"
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/schedule"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -59,6 +60,9 @@ func (r *run) begin(step schedule.Step) {
 	}
 	g := o.view.Group
 	for _, t := range step.Send {
+		if step.Shared {
+			content = lastContent.Add(1)
+		}
 		if g.Healthy() && !o.doomed(r.number) {
 			r.send(t, content)
 		}
@@ -225,7 +229,11 @@ func (r *run) needs(seat int) {
 // vain. The group stays healthy: closing is no failure.
 func (r *run) quit() {
 	o := r.order
-	for _, seat := range o.view.Seats(r.plan.Peers()) {
+	seats := o.view.Seats(r.plan.Peers())
+	for _, a := range o.early[r.number] { // the plan may not know yet that these have data for it
+		seats = append(seats, a.in.From.Seat)
+	}
+	for _, seat := range ranges.Of(seats...).Ranks() {
 		o.sendQuit(seat)
 	}
 	o.Requests.Fail(r.request, o.view.Group.ErrPeerClosed(int(o.quit.GetClosed())))
