@@ -17,6 +17,11 @@ type Config struct {
 	// Rank is this member's number, from 0 to Size-1. All ranks give one Size.
 	Rank, Size int
 
+	// StartID names this start of the rank. Once a [Run] has finished, only the
+	// starts that took part may join again. It comes from a supervisor, through
+	// [FromEnv], so that all programs of a script share it. The default is the
+	// start that a supervisor in this process has made, or else the process.
+	StartID string
 	// HostRoot makes this rank run the root, at ID's address, for as long as it
 	// has a group open. A group of one may then leave ID empty.
 	HostRoot bool
@@ -52,7 +57,7 @@ type Config struct {
 
 func (c Config) forActor(joinTimeout time.Duration) rank.Config {
 	return rank.Config{
-		ID: c.ID, Rank: c.Rank, Size: c.Size,
+		ID: c.ID, Rank: c.Rank, Size: c.Size, StartID: c.StartID,
 		Handlers: c.Handlers, Proxy: c.Proxy, SplitShare: c.SplitShare, Host: c.Host,
 		FailureTimeout: c.FailureTimeout, JoinTimeout: joinTimeout,
 		MaxMessage: c.MaxMessage, MaxUnmatched: c.MaxUnmatched,

@@ -23,6 +23,8 @@ type conn struct {
 	idleBox atomic.Pointer[replyBox] // most callers make one call at a time
 	ids     chan messages.Listening
 	stopped chan struct{}
+	// life is Run's context, or nil. The rank leaves its job when that ends.
+	life context.Context
 
 	mu      sync.Mutex
 	waiters map[messages.RequestID]waiter
@@ -97,7 +99,7 @@ func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) mess
 	case r := <-reply.c:
 		return r
 	case <-done:
-		c.tell(messages.Cancel{ID: id, Cause: contextError(ctx)})
+		c.tell(messages.Cancel{ID: id, Cause: c.cancelCause(ctx)})
 		return <-reply.c
 	}
 }
@@ -158,6 +160,16 @@ func (c *conn) terminated() {
 
 func stoppedReply() messages.Reply {
 	return messages.Reply{Err: fault.New(ErrClosed, nil, "the actor has stopped"), Stopping: true}
+}
+
+// cancelCause returns why a call's context has ended, marked if that is because the
+// rank's life has.
+func (c *conn) cancelCause(ctx context.Context) error {
+	cause := contextError(ctx)
+	if c.life != nil && c.life.Err() != nil && errors.Is(cause, context.Cause(c.life)) {
+		return fault.LeavingFor(cause)
+	}
+	return cause
 }
 
 // contextError returns an error that matches both ctx's error and its cause.

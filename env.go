@@ -39,7 +39,7 @@ func FromEnv() (Config, error) {
 		return Config{}, err
 	}
 	return Config{
-		ID: job.ID, Rank: job.Rank, Size: job.Size, HostRoot: job.HostRoot,
+		ID: job.ID, Rank: job.Rank, Size: job.Size, HostRoot: job.HostRoot, StartID: env.StartID(),
 		Host: s.Host, FailureTimeout: s.FailureTimeout, Logger: s.Logger(os.Stderr, job.Warning),
 		Net: s.Net,
 	}, nil

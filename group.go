@@ -122,9 +122,10 @@ func (g *Group) Err() error {
 // Close delivers what was sent and frees the group. It is not a collective, is
 // needed after poison too, and may be called twice. It returns [ErrUnreceived]
 // if messages were left unmatched in a healthy group, and gives up on a peer
-// that makes no progress for FailureTimeout.
+// that makes no progress for FailureTimeout. On the group that [Run] gives to work it
+// does nothing, since Run closes that.
 func (g *Group) Close() error {
-	if g.subset {
+	if g.subset || g.underRun() {
 		return nil
 	}
 	g.closed.Store(true)

@@ -12,13 +12,16 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/quiet"
+	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
 
 // member is one rank actor, as all of its groups see it.
 type member struct {
 	*conn
-	root *Root // hosted here, or nil
+	root  *Root // hosted here, or nil
+	start starts.Start
 }
 
 // Join checks in at the root and returns the world group once every rank has.
@@ -35,8 +38,11 @@ func Join(ctx context.Context, cfg Config) (*Group, error) {
 		if err != nil {
 			return nil, err
 		}
+		root.conn.tell(rootctl.HostedBy{Rank: cfg.Rank})
 		m.root, cfg.ID = root, root.ID()
 	}
+	m.start = starts.Of(cfg.ID, cfg.Rank, cfg.Size, cfg.StartID)
+	cfg.StartID = m.start.ID
 	system := quiet.System(cfg.System)
 	m.conn = connect(system, system.Root.SpawnPrefix(mailbox.Direct(rank.Props(cfg.forActor(backstop(ctx)))), "muster-rank"))
 	id := m.nextID()
@@ -62,11 +68,18 @@ func Attach(ctx context.Context, system *actor.ActorSystem, pid *actor.PID) (*Gr
 // every rank is present again. Peers that are still in this epoch get
 // [ErrLost]. It fails at once if a rank has closed or the job was ended, and with
 // [ErrEvicted] if another process has taken this one's place. After an error
-// nothing is left open.
+// nothing is left open. Under [Run], which rejoins by itself, it is refused.
 func (g *Group) Rejoin(ctx context.Context) (*Group, error) {
 	if !g.world {
 		return nil, fault.In("rejoin", 0, fault.Invalid("only the world group can rejoin"))
 	}
+	if g.underRun() {
+		return nil, fault.In("rejoin", 0, fault.Invalid("Run does the rejoining: return the error from work"))
+	}
+	return g.rejoin(ctx)
+}
+
+func (g *Group) rejoin(ctx context.Context) (*Group, error) {
 	if g.closed.Swap(true) {
 		return nil, fault.In("rejoin", 0, fault.New(ErrClosed, nil, "the group is closed"))
 	}

@@ -99,7 +99,7 @@ func (c *conn) begin(ctx context.Context, id messages.RequestID, request any) *R
 	ended := ctx.Err() != nil // a nil context panics here, before anything is under way
 	r := &Request{id: id, done: make(chan struct{})}
 	c.post(id, request, r)
-	cancel := func() { c.tell(messages.Cancel{ID: id, Cause: contextError(ctx)}) }
+	cancel := func() { c.tell(messages.Cancel{ID: id, Cause: c.cancelCause(ctx)}) }
 	if ended {
 		cancel()
 	} else {

@@ -31,28 +31,40 @@ const (
 // the same live processes keep losing each other, Run backs off, and gives up
 // after five such epochs in a row. Any other poison is final.
 //
-// If work fails or panics in a healthy group, Run returns that error and the
-// peers get ErrLost with its text. Nil means that every rank's work returned nil
-// in one epoch; a replacement that arrives after that gets nil without working.
+// If work fails or panics in a healthy group, or ctx ends, Run returns that error.
+// The peers get ErrLost with its text, and wait for a replacement.
+//
+// Nil means that work has returned nil in this process, and on every rank, in one
+// epoch. After that no rank can be replaced, so save results inside work. The same
+// ranks may call Run again; any other process gets [ErrFinished].
 func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) error) error {
 	g, err := Join(ctx, cfg)
-	var relapses int
-	for err == nil {
+	if err != nil {
+		return err
+	}
+	g.member.life = ctx
+	for relapses := 0; ; relapses++ {
 		began := time.Now()
-		var lost bool
-		if lost, err = runEpoch(ctx, g, work, cfg.Logger); !lost {
+		err := callWork(ctx, g, work, cfg.Logger)
+		worked := err == nil
+		if worked {
+			if err = g.finish(ctx); err == nil {
+				return g.leaveFinished()
+			}
+		}
+		loss, err := g.leaveUnlessLost(ctx, err)
+		if loss == nil {
 			return err
 		}
-		g.member.endRequests(err)
+		g.member.endRequests(loss)
 		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() {
 			relapses = 0
 		}
-		cfg.Logger.Warn().Err(err).Uint64("epoch", g.Epoch()).Msg("rejoining")
+		cfg.Logger.Warn().Err(loss).Uint64("epoch", g.Epoch()).Msg("rejoining")
 		if relapses == maxRelapses {
 			_ = g.member.leave(nil) // the group is poisoned, so Close has nothing to report
-			poison, _ := errors.AsType[*Error](err)
-			return fault.In("run", 0, fault.New(poison, poison.Ranks,
-				"giving up after the same processes lost each other in %d epochs in a row: %v", relapses+1, poison.Err))
+			return fault.In("run", 0, fault.New(loss, loss.Ranks,
+				"giving up after the same processes lost each other in %d epochs in a row: %v", relapses+1, loss.Err))
 		}
 		if relapses > 0 {
 			select {
@@ -60,30 +72,44 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 			case <-ctx.Done():
 			}
 		}
-		relapses++
-		g, err = g.Rejoin(ctx)
+		next, err := g.rejoin(ctx)
+		if worked && errors.Is(err, ErrFinished) { // the loss only hid the finish from this rank
+			return g.leaveFinished()
+		}
+		if err != nil {
+			return err
+		}
+		g = next
 	}
-	if errors.Is(err, ErrFinished) {
-		return nil
-	}
-	return err
 }
 
-// runEpoch calls work once. It leaves the job unless it reports a loss.
-func runEpoch(ctx context.Context, g *Group, work func(context.Context, *Group) error, log zerolog.Logger) (lost bool, err error) {
-	err = callWork(ctx, g, work, log)
-	if err == nil {
-		id := g.member.nextID()
-		if err = g.member.ask(ctx, id, messages.Finish{ID: id}).Err; err == nil {
-			if err := g.member.leave(nil); errors.Is(err, ErrUnreceived) {
-				return false, err
-			}
-			return false, nil // a death after the finish undoes nothing
-		}
+func (g *Group) underRun() bool { return g.world && g.member.life != nil }
+
+// finish waits until every rank's work has returned nil.
+func (g *Group) finish(ctx context.Context) error {
+	if err := g.ended(ctx, "run"); err != nil {
+		return err // work may have returned nil only because it was cut short
 	}
-	if errors.Is(err, ErrLost) {
+	id := g.member.nextID()
+	return g.member.ask(ctx, id, messages.Finish{ID: id}).Err
+}
+
+func (g *Group) leaveFinished() error {
+	g.member.start.NoteFinish(g.Epoch())
+	if err := g.member.leave(nil); errors.Is(err, ErrUnreceived) {
+		return err
+	}
+	return nil // a death after the finish undoes nothing
+}
+
+// leaveUnlessLost ends an epoch that has failed with err. It returns the loss after
+// which to rejoin, or else leaves the job and returns what Run should.
+func (g *Group) leaveUnlessLost(ctx context.Context, err error) (loss *Error, final error) {
+	// A peer that fails may close its splits on the way out, before it leaves the world.
+	if errors.Is(err, ErrLost) || errors.Is(err, ErrPeerClosed) {
 		select {
 		case <-g.Done():
+		case <-ctx.Done():
 		case <-time.After(poisonLag):
 		}
 	}
@@ -91,18 +117,19 @@ func runEpoch(ctx context.Context, g *Group, work func(context.Context, *Group) 
 	switch {
 	case !errors.Is(poison, ErrAborted):
 		_ = g.member.leave(err) // a failing rank owes no delivery
-		return false, err
+		return nil, err
 	case !errors.Is(poison, ErrLost):
 		_ = g.member.leave(nil)
 		if errors.Is(err, ErrAborted) {
-			return false, err
+			return nil, err
 		}
-		return false, poison
+		return nil, poison
 	case ctx.Err() != nil:
 		_ = g.member.leave(ctx.Err())
-		return false, g.ended(ctx, "run")
+		return nil, g.ended(ctx, "run")
 	}
-	return true, poison
+	loss, _ = errors.AsType[*Error](poison)
+	return loss, nil
 }
 
 func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) error, log zerolog.Logger) (err error) {
@@ -116,14 +143,19 @@ func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) 
 		case <-ctx.Done():
 		}
 	}()
+	returned := false
 	defer func() {
 		if r := recover(); r != nil {
 			panicked := fault.Recovered(r)
 			log.Error().Bytes("stack", panicked.Stack).Msg("work panicked")
 			err = fault.In("run", 0, fault.New(panicked, []int{g.Rank()}, "work %v", panicked))
+		} else if !returned { // Run goes no further either
+			_ = g.member.leave(errors.New("work called runtime.Goexit"))
 		}
 	}()
-	return work(ctx, g)
+	err = work(ctx, g)
+	returned = true
+	return err
 }
 
 func (g *Group) hasNewcomer() bool {

@@ -30,8 +30,8 @@ var (
 	ErrUnreceived = errors.New("messages never received")
 	// ErrPeerClosed reports that a call needs a rank that has closed.
 	ErrPeerClosed = errors.New("peer closed")
-	// ErrFinished tells a rank that joins late that every rank has already
-	// finished its work. It also matches ErrPeerClosed.
+	// ErrFinished tells a rank that joins or rejoins late that every rank has
+	// already finished its work. It also matches ErrPeerClosed.
 	ErrFinished error = &subKind{"the job is over", ErrPeerClosed}
 	// ErrClosed reports a call on a group that this rank has closed.
 	ErrClosed = errors.New("group closed")

@@ -26,6 +26,10 @@ type Listening struct {
 // Formed tells a root actor's parent that every rank has checked in.
 type Formed struct{ Epoch uint64 }
 
+// Finished tells a root actor's parent that every rank has entered an epoch's Finish.
+// From then on no rank can be replaced.
+type Finished struct{ Epoch uint64 }
+
 // Unresponsive tells a root actor's parent of a member that holds up the job
 // and will not leave by itself: the root has not heard from it for its
 // FailureTimeout, and the group has lost it, waits for it to form, or has no other

@@ -155,8 +155,8 @@ type Done struct {
 }
 
 // Finish is the last collective of the world group. When it succeeds on any
-// rank, every rank has entered it and the job is over: whoever joins or rejoins
-// later gets ErrFinished.
+// rank, every rank has entered it and the work is over. Whoever rejoins later gets
+// ErrFinished, and so does a newcomer, unless its start took part.
 type Finish struct{ ID RequestID }
 
 // Close closes one group. The actor stops with its last group. It cannot be

@@ -20,6 +20,7 @@ type Config struct {
 	ID         messages.ID
 	Rank, Size int
 
+	StartID        string
 	Handlers       map[string]messages.Handler
 	Proxy          *actor.PID
 	SplitShare     bool

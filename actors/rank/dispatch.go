@@ -134,6 +134,9 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 	case messages.Done:
 		e.requests.Wait(q, nil)
 	default:
+		if call.Op == collective.Finish {
+			e.groups.OnWorkDone()
+		}
 		e.collectives.Enter(q, call)
 	}
 }

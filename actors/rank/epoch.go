@@ -108,6 +108,8 @@ func (e *epoch) onGroupNews(news groups.News, result *outcome) {
 		e.sender.OnFlushed(g, news.Peer)
 	case groups.Closed, groups.AllClosed:
 		e.onClosed(g, news.What == groups.AllClosed, result)
+	case groups.WorkDone:
+		e.matcher.OnWorkDone()
 	case groups.PeerLost:
 		e.detector.OnLost(news.Peer)
 	case groups.PeersLeft:

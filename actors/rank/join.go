@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
 
@@ -121,6 +122,7 @@ func (r *rank) failJoin(err *messages.Error) {
 		op = "rejoin"
 	}
 	if r.previous != nil && errors.Is(err, messages.ErrPeerClosed) {
+		r.previous.groups.Stranded = fault.Cause(wire.Cause_ABORTED, err.Ranks, "%v", err.Err)
 		r.previous.sayGoodbye() // its neighbours may have no root to tell them
 	}
 	r.end(err)

@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
 
@@ -122,6 +123,7 @@ func (r *rank) start(ctx actor.Context) {
 	r.cfg.fillDefaults()
 	r.joiner = joining.New(joining.Config{
 		Identity: joining.NewIdentity(r.cfg.Host), Seat: r.cfg.Rank, Seats: r.cfg.Size, RootAddr: r.cfg.ID.Addr(),
+		Start:   starts.Of(r.cfg.ID, r.cfg.Rank, r.cfg.Size, r.cfg.StartID),
 		Network: &r.network, Clock: &r.clock, Log: r.log,
 		Tables: &joining.TableUser{System: ctx.ActorSystem(), Shared: func(id uint64) { self.Post(tableShared(id)) }},
 	})

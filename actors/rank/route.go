@@ -60,6 +60,8 @@ func (e *epoch) route(p *peers.Peer, f *mesh.Frame) {
 	case *wire.Frame_Bye:
 		e.noteBye(p, key, body.Bye)
 		e.groups.OnBye(p, key, body.Bye)
+	case *wire.Frame_WorkDone:
+		e.groups.OnPeerWorkDone(p)
 	case *wire.Frame_Poison:
 		e.groups.OnPoison(p, key, body.Poison)
 	case *wire.Frame_Ping:
@@ -103,6 +105,8 @@ func (e *epoch) noteBye(p *peers.Peer, key uint64, bye *wire.Bye) {
 	case bye.GetFinished():
 		e.collectives.OnFinished(e.groups.World())
 	case p.Loss != nil: // it may have been replaced, which only the root knows
+	case bye.GetStranded() != nil:
+		e.joiner.OnPeerStranded(bye.GetStranded())
 	case bye.GetFinal() || key == groups.WorldKey:
 		e.joiner.OnPeerClosed(e.peers.Member(p.Seat))
 	}

@@ -1,9 +1,9 @@
 // Package root provides the root actor, where the ranks of a job check in.
 //
 // The actor sends its parent messages.Listening once, and then messages.Formed,
-// messages.Aborted, messages.Closed and messages.Unresponsive as they happen. It
-// accepts messages.Identify and messages.EndJob. Poison stops it in good order. After a
-// restart it has the same ID, and picks its group up again.
+// messages.Aborted, messages.Closed, messages.Finished and messages.Unresponsive as
+// they happen. It accepts messages.Identify and messages.EndJob. Poison stops it in
+// good order. After a restart it has the same ID, and picks its group up again.
 package root
 
 import (
@@ -39,6 +39,7 @@ func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
 type legacy struct {
 	id    messages.ID
 	epoch uint64
+	host  *rootctl.HostedBy
 	// released is closed once the port is free again.
 	released chan struct{}
 }
@@ -57,6 +58,7 @@ type root struct {
 	released   chan struct{}
 	stopping   bool
 	supervised bool
+	host       *rootctl.HostedBy // nil unless it runs inside a rank
 
 	roster    *roster.Roster
 	links     map[uint64]*mesh.Link
@@ -81,10 +83,17 @@ func (r *root) Receive(ctx actor.Context) {
 		r.asking = append(r.asking, ctx.Sender())
 		r.identify()
 	case messages.EndJob:
-		r.log.Post(r.log.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))), "ending the job")
+		if !r.roster.Finished() { // then it only bars a further Run
+			r.log.Post(r.log.Warn().Str("cause", fault.Text(fault.Reason(m.Cause))), "ending the job")
+		}
 		r.roster.End(m.Cause)
 	case rootctl.Supervised:
 		r.supervised = true
+	case rootctl.HostedBy:
+		r.host = &m
+		r.roster.HostedBy(m.Rank)
+	case rootctl.StartOver:
+		r.roster.StartOver()
 	case rootctl.WhoWaits:
 		r.outbox.TellParent(rootctl.Waiting{Epoch: r.roster.Epoch(), Ranks: r.roster.Waiting()})
 	case *mesh.Frame:
@@ -104,7 +113,7 @@ func (r *root) Receive(ctx actor.Context) {
 	case *actor.Restarting:
 		r.release(func() {})
 		if r.endpoint != nil {
-			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.released})
+			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.released})
 		}
 	case *actor.Stopping:
 		r.release(func() {})
@@ -127,6 +136,9 @@ func (r *root) start(ctx actor.Context) {
 	}
 	before := value.(legacy)
 	r.cfg.ID, r.roster = before.id, roster.New(effects{r}, before.epoch)
+	if r.host = before.host; r.host != nil {
+		r.roster.HostedBy(r.host.Rank)
+	}
 	go func() {
 		<-before.released
 		r.self.Post(portFree{})
@@ -252,6 +264,8 @@ func (e effects) Aborted(m messages.Aborted) {
 }
 
 func (e effects) Closed(m messages.Closed) { e.outbox.TellParent(m) }
+
+func (e effects) Finished(m messages.Finished) { e.outbox.TellParent(m) }
 
 func (e effects) Needed(m rootctl.Needed) {
 	if e.supervised {

@@ -142,3 +142,33 @@ func TestPanicOfAFuncHasItsStack(t *testing.T) {
 		}
 	}
 }
+
+func TestRankThatClosesTooEarlyIsTheFirstFailure(t *testing.T) {
+	for name, exit := range map[string]func(context.Context) error{
+		"fails at once":         func(context.Context) error { return errBroken },
+		"succeeds at once":      func(context.Context) error { return nil },
+		"fails when stopped":    func(ctx context.Context) error { <-ctx.Done(); return errBroken },
+		"succeeds when stopped": func(ctx context.Context) error { <-ctx.Done(); return nil },
+	} {
+		for _, policy := range []supervisor.Policy{supervisor.RestartNever, supervisor.RestartFailed} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				v := next[messages.Verdict](spawn(t, supervisor.Config{Size: 4, Policy: policy, MaxRestarts: 1, Grace: shortGrace,
+					Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+						g, err := muster.Join(ctx, config(seat))
+						switch {
+						case err != nil:
+							return err
+						case seat.Rank == 2:
+							return errors.Join(g.Close(), exit(ctx))
+						}
+						return errors.Join(g.Barrier(ctx), g.Close())
+					}),
+				}))
+				if v.Culprit == nil || v.Culprit.Rank != 2 {
+					t.Errorf("policy %d: verdict %+v", policy, v)
+				}
+			})
+		}
+	}
+}

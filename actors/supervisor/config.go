@@ -15,10 +15,10 @@ type Policy int
 
 const (
 	// RestartAll stops every member and then starts them all again. It is safe
-	// for any program.
+	// for any program, and does the work again even if that had finished.
 	RestartAll Policy = iota
 	// RestartFailed replaces only the members that fail. The others must rejoin,
-	// as muster.Run does.
+	// as muster.Run does. Once the work has finished, a failure ends the gang.
 	RestartFailed
 	// RestartNever ends the gang at the first failure.
 	RestartNever
@@ -51,6 +51,9 @@ type Config struct {
 	// PriorRestarts is how many the gang has had under an earlier supervisor. They
 	// count against MaxRestarts, and Seat.Attempt starts from them.
 	PriorRestarts int
+	// PriorFinish says that an earlier supervisor has reported messages.Finished,
+	// and has not restarted every member since.
+	PriorFinish bool
 	// Backoff delays the restart of a member that causes a second incident in a
 	// row within a minute of its start. It doubles with each further one, up to
 	// six times.

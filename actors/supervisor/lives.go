@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
 
@@ -45,14 +46,20 @@ func (s *supervisor) start(ctx actor.Context, rank int) {
 	emit(ctx, messages.MemberStarted{Rank: rank, Attempt: l.attempt})
 
 	system, self := ctx.ActorSystem(), ctx.Self()
+	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
+	unassign := starts.Assign(seat.ID, rank, seat.StartID)
 	var once sync.Once
-	exit := func(err error) { once.Do(func() { tell(system, self, exited{l, err}) }) }
+	exit := func(err error) {
+		once.Do(func() {
+			unassign()
+			tell(system, self, exited{l, err})
+		})
+	}
 	defer func() {
 		if r := recover(); r != nil {
 			exit(fmt.Errorf("%w: %w", messages.ErrCannotStart, withStack(fault.Recovered(r))))
 		}
 	}()
-	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
 	if handle := s.cfg.Member.Start(ctx, seat, exit); handle != nil {
 		l.Handle = handle
 	}
@@ -109,6 +116,8 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 		s.gaveUp = "a restart would not help"
 	case s.cfg.Policy == RestartNever:
 		s.gaveUp = "restarts are off"
+	case s.cfg.Policy == RestartFailed && s.finished:
+		s.gaveUp = afterFinish
 	case stranded:
 		s.gaveUp = "the group cannot form again without " + ranges.Of(s.done...).Named() + ", which finished"
 	case !follows && !s.budget.Charge(now):

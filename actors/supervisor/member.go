@@ -41,7 +41,8 @@ type Seat struct {
 	// Attempt is how many restarts the gang has had: 0 unless this is a replacement.
 	Attempt int
 	// StartID tells this start of the member from any other. A Member that runs
-	// its rank in another process passes it on, as Environ does.
+	// its rank in another process passes it on to the muster.Config or rank.Config,
+	// as Environ does.
 	StartID string
 }
 

@@ -30,7 +30,7 @@ type rootState struct {
 	listening bool
 	ended     bool   // it has been sent EndJob
 	epoch     uint64 // the last that formed
-	whole     bool   // nobody has been lost from that epoch
+	whole     bool   // nobody has been lost from that epoch, and it has not finished
 
 	restarts *restart.Budget
 	failure  error // its last panic, if any
@@ -74,6 +74,8 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 	case messages.Closed:
 		s.incident.Closed(m.Rank)
 		s.explained(ctx)
+	case messages.Finished:
+		s.finishedIn(ctx, m)
 	case messages.Unresponsive:
 		emit(ctx, m)
 		s.unresponsive(m.Member)
@@ -126,7 +128,7 @@ func (s *supervisor) startOnceRootIsFit(ctx actor.Context) {
 	case s.root.ended:
 		tell(ctx.ActorSystem(), s.root.pid, &actor.PoisonPill{})
 	default:
-		s.startAll(ctx)
+		s.startOver(ctx)
 	}
 }
 

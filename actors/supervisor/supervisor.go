@@ -5,7 +5,7 @@
 // A supervisor sends its parent these, all from package messages:
 //   - Listening, once, before it starts any member;
 //   - MemberStarted, MemberExited and Restarted;
-//   - the root's Formed, Aborted and Unresponsive;
+//   - the root's Formed, Aborted, Finished and Unresponsive;
 //   - whatever an [Actor] member sends its own parent;
 //   - one Verdict, after which it stops.
 //
@@ -59,6 +59,9 @@ type supervisor struct {
 	// unexplained is set while the stopping of members waits for the group to say
 	// who left it first.
 	unexplained bool
+	// finished is set once an epoch after startedOver has finished.
+	finished    bool
+	startedOver uint64
 	// abandoned is the last epoch that was watched for stragglers.
 	abandoned uint64
 	// gaveUp and cancelled say why the gang ends. At most one is set.
@@ -119,6 +122,7 @@ func (s *supervisor) open(ctx actor.Context) {
 	limits := restart.Limits{Restarts: s.cfg.MaxRestarts, Window: s.cfg.RestartWindow, Backoff: s.cfg.Backoff}
 	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
 	s.root.restarts = restart.New(restart.Limits{Restarts: maxRootRestarts, Window: time.Minute}, 0, time.Now())
+	s.finished = s.cfg.PriorFinish
 	s.lives = make([]*life, s.cfg.Size)
 	s.spawnRoot(ctx)
 }

@@ -58,7 +58,8 @@ func runRank() error {
 	cfg.Net = muster.NetSettings{Listen: "127.0.0.1"} // whatever the environment says
 	cfg.Logger = cfg.Logger.Level(zerolog.ErrorLevel) // the account tells of the rejoin
 
-	// Run calls this again whenever a lost rank has been replaced.
+	// Run calls this again whenever a lost rank has been replaced. The result is
+	// reported from inside it, where the loss of rank 0 can still be made good.
 	return muster.Run(context.Background(), cfg, func(ctx context.Context, g *muster.Group) error {
 		err := p.play(ctx, g)
 		if errors.Is(err, muster.ErrLost) && g.Rank() == 0 {

@@ -28,6 +28,7 @@ func init() {
 	}
 	programs := map[string]func(context.Context, muster.Config) error{
 		"steady": steady, "barrier": barrier, "late": lateCulprit, "leaver": leaver, "saver": saver,
+		"announcer": announcer, "gentle": gentle,
 	}
 	cfg, err := muster.FromEnv()
 	if err == nil {

@@ -93,7 +93,7 @@ func TestRunRecoversFromADeathDuringTheRejoin(t *testing.T) {
 	l.exits(0)
 }
 
-func TestRunRecoversFromADeathAsTheJobFinishes(t *testing.T) {
+func TestRunSucceedsAfterADeathAtTheFinishOnlyByWorkingAgain(t *testing.T) {
 	for _, policy := range []string{"failed", "all"} {
 		for _, when := range []string{"die-before", "die-after"} {
 			t.Run(policy+"/"+when, func(t *testing.T) {
@@ -101,13 +101,16 @@ func TestRunRecoversFromADeathAsTheJobFinishes(t *testing.T) {
 				l.up(1, 0, 3)
 				l.touch(when)
 				l.finish()
+				if policy == "failed" && when == "die-after" {
+					l.exits(137)
+					l.expect(`^muster: the job failed.*; the work had finished`)
+					l.expect(`^muster: first failure: rank 1 `)
+					l.never("up 2")
+					return
+				}
 				l.exits(0)
 				l.expect(`finished after 1 restart$`)
-				if when == "die-before" {
-					l.up(2, 0, 3)
-				} else {
-					l.never("up 2")
-				}
+				l.up(2, 0, 3)
 			})
 		}
 	}

@@ -147,7 +147,7 @@ func (p *pool) place(ctx actor.Context, rank *placement) {
 	p.placed[rank.id] = rank
 	ctx.Request(rank.worker, &Place{
 		Id: rank.id, Job: rank.job,
-		Token: rank.seat.ID.Token(), Rank: int32(rank.seat.Rank), Attempt: int32(rank.seat.Attempt),
+		Token: rank.seat.ID.Token(), Rank: int32(rank.seat.Rank), Attempt: int32(rank.seat.Attempt), StartId: rank.seat.StartID,
 	})
 }
 

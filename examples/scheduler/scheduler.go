@@ -79,7 +79,7 @@ func (s *scheduler) Receive(ctx actor.Context) {
 		s.cancel(ctx, m.job)
 	case *Result:
 		if g := s.running[m.Job]; g != nil {
-			g.results = append(g.results, m)
+			g.results = append(slices.DeleteFunc(g.results, func(r *Result) bool { return r.Rank == m.Rank }), m)
 		}
 	case messages.Formed, messages.Restarted, messages.Verdict:
 		for _, g := range s.running {

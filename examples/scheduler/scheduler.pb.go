@@ -103,12 +103,13 @@ func (x *Job) GetPanicRank() int32 {
 	return 0
 }
 
-// Result is what each rank of a finished job reports.
+// Result is what each rank reports at the end of its work, perhaps in several epochs.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Total         int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Rank          int32                  `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -164,6 +165,13 @@ func (x *Result) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Result) GetRank() int32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
 // Place asks a worker to start one rank. It is answered with Exited.
 type Place struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -174,6 +182,7 @@ type Place struct {
 	Token         string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	Rank          int32  `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
 	Attempt       int32  `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	StartId       string `protobuf:"bytes,6,opt,name=start_id,json=startId,proto3" json:"start_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +250,13 @@ func (x *Place) GetAttempt() int32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Place) GetStartId() string {
+	if x != nil {
+		return x.StartId
+	}
+	return ""
 }
 
 // Halt asks a worker to end a rank.
@@ -361,17 +377,19 @@ const file_github_com_muster_muster_examples_scheduler_scheduler_proto_ra
 	"\n" +
 	"panic_step\x18\x04 \x01(\x03R\tpanicStep\x12\x1d\n" +
 	"\n" +
-	"panic_rank\x18\x05 \x01(\x05R\tpanicRank\"F\n" +
+	"panic_rank\x18\x05 \x01(\x05R\tpanicRank\"Z\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x8d\x01\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04rank\x18\x04 \x01(\x05R\x04rank\"\xa8\x01\n" +
 	"\x05Place\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x03job\x18\x02 \x01(\v2\x1e.muster.examples.scheduler.JobR\x03job\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\tR\x05token\x12\x12\n" +
 	"\x04rank\x18\x04 \x01(\x05R\x04rank\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\x05R\aattempt\"*\n" +
+	"\aattempt\x18\x05 \x01(\x05R\aattempt\x12\x19\n" +
+	"\bstart_id\x18\x06 \x01(\tR\astartId\"*\n" +
 	"\x04Halt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04kill\x18\x02 \x01(\bR\x04kill\".\n" +

@@ -47,7 +47,7 @@ func (t *trainer) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		t.rank = ctx.Spawn(rank.Props(rank.Config{
-			ID: t.seat.ID, Rank: t.seat.Rank, Size: t.seat.Size, FailureTimeout: failureTimeout,
+			ID: t.seat.ID, Rank: t.seat.Rank, Size: t.seat.Size, StartID: t.seat.StartID, FailureTimeout: failureTimeout,
 			Proxy: ctx.Self(), // so peers read its state with no lock
 		}))
 		t.ask(ctx, messages.Join{}, t.catchUp)
@@ -57,7 +57,7 @@ func (t *trainer) Receive(ctx actor.Context) {
 		t.epoch = m.Epoch
 	case messages.Reply:
 		switch {
-		case m.ID == leaveID, errors.Is(m.Err, messages.ErrFinished):
+		case m.ID == leaveID, errors.Is(m.Err, messages.ErrFinished) && t.epoch > 0: // a latecomer fails
 			ctx.Stop(ctx.Self()) // which tells the supervisor that the work is done
 		case errors.Is(m.Err, messages.ErrLost):
 			t.ask(ctx, messages.Rejoin{}, t.catchUp)
@@ -100,6 +100,8 @@ func (t *trainer) catchUp(ctx actor.Context) {
 
 func (t *trainer) train(ctx actor.Context) {
 	if t.job.Steps > 0 && t.step == t.job.Steps {
+		// The result goes out first: after Finish, nobody could take this rank's place.
+		ctx.Send(t.report, &Result{Job: t.job.Name, Rank: int32(t.seat.Rank), Total: t.total, Epoch: t.epoch})
 		t.ask(ctx, messages.Finish{}, t.leave)
 		return
 	}
@@ -115,6 +117,5 @@ func (t *trainer) train(ctx actor.Context) {
 }
 
 func (t *trainer) leave(ctx actor.Context) {
-	ctx.Send(t.report, &Result{Job: t.job.Name, Total: t.total, Epoch: t.epoch})
 	ctx.Request(t.rank, messages.Leave{ID: leaveID})
 }

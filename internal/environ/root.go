@@ -27,6 +27,9 @@ func (e Env) ID() (messages.ID, error) {
 	return messages.ID{}, fault.New(ErrNoJob, nil, "%v: set MUSTER_ID to its token, or MUSTER_ADDR and MUSTER_SECRET", ErrNoJob)
 }
 
+// StartID returns MUSTER_START_ID.
+func (e Env) StartID() string { return e.get("MUSTER_START_ID").value }
+
 // Secret returns MUSTER_SECRET.
 func (e Env) Secret() (string, error) {
 	secret := e.get("MUSTER_SECRET").value

@@ -22,3 +22,10 @@ type Waiting struct {
 	Epoch uint64
 	Ranks ranges.Set
 }
+
+// StartOver tells a root that every member has exited and the whole job is done
+// again, so that no finish so far keeps anybody out.
+type StartOver struct{}
+
+// HostedBy tells a root that it runs inside a rank, and stops when that closes.
+type HostedBy struct{ Rank int }

@@ -36,13 +36,16 @@ func (r *Roster) checkIn(c *claim, now time.Time) {
 	switch {
 	case size < 1 || size > limits.Size || c.rank >= size:
 		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d is out of range", c.rank, size))
+	case size == len(r.seats) && r.settledByFinish(c):
 	case r.ended != nil:
 		r.refuse(c, r.ended)
 	case newcomer(c) && r.conflict.untold > 0 && now.Before(r.conflict.until):
 		r.conflict.untold--
 		r.refuse(c, r.conflict.refusal)
-	case size == len(r.seats) || r.resize(c, now):
+	case size == len(r.seats):
 		r.claimSeat(c, now)
+	case r.resize(c, now):
+		r.checkIn(c, now)
 	}
 }
 
@@ -146,8 +149,9 @@ func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 	s.holder, s.connected, s.silence, s.left = c, true, "", false
 	r.noteEndpoint(c)
 	r.answerProbers(s, wire.ProbeResult_UNKNOWN)
-	if c.GetEpoch() > r.epoch {
-		r.epoch, r.epochID, r.table, r.poison, r.gone = c.GetEpoch(), 0, nil, nil, nil
+	r.catchUp(c.GetEpoch())
+	if c.GetEpoch() > s.last.epoch {
+		s.last = tenure{c.GetStart(), c.GetEpoch()}
 	}
 	r.levels.add(c)
 	if c.epochID != 0 {
@@ -162,9 +166,11 @@ func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 		r.confirm(now)
 		return
 	}
-	if veteran(c) && r.counts[closed] > 0 {
-		r.refuse(c, r.closedRefusal())
-		r.setState(s, vacant)
+	if veteran(c) {
+		if refusal := r.closedRefusal(); refusal != nil {
+			r.refuse(c, refusal)
+			r.setState(s, vacant)
+		}
 	}
 	r.reportSilent()
 }

@@ -38,6 +38,7 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 		r.admitRivals(s, now) // first, lest a successor be taken for the silent one
 		r.reportSilent()
 	}
+	r.releaseStranded()
 }
 
 func (r *Roster) admitRivals(s *seat, now time.Time) {

@@ -37,6 +37,7 @@ type Effects interface {
 	Aborted(messages.Aborted)
 	Unresponsive(messages.Unresponsive)
 	Closed(messages.Closed)
+	Finished(messages.Finished)
 	Needed(rootctl.Needed)
 }
 
@@ -71,6 +72,7 @@ type seat struct {
 	connected bool
 	silence   string // why the root lost touch, if the holder merely fell silent
 	left      bool   // the holder has closed all of its groups
+	last      tenure
 	displaced uint64 // the incarnation that the holder has replaced
 	// Rivals claim the seat, and probers suspect its holder. Both wait to hear whether
 	// the holder is alive.
@@ -100,6 +102,7 @@ type Roster struct {
 	gone           ranges.Set // have closed all of their groups in good health
 
 	ended        *wire.Refusal
+	finish       finish
 	conflict     conflict
 	levels       levelBounds
 	progress     progressCache
@@ -153,8 +156,10 @@ func (r *Roster) Handle(from Addr, f *wire.Frame, now time.Time) {
 			r.alive(s, now)
 		}
 	case *wire.Frame_Bye:
-		if body.Bye.GetFinished() {
-			r.end(fault.Finished())
+		if body.Bye.GetFinished() && holds {
+			r.noteFinish(s.holder.GetEpoch())
+		} else if body.Bye.GetFinished() && inEpoch {
+			r.noteFinish(r.epoch)
 		}
 		if holds {
 			r.bye(s, body.Bye, now)
@@ -189,11 +194,13 @@ func (r *Roster) each(visit func(*seat), states ...seatState) {
 func (r *Roster) form() {
 	r.epoch++
 	r.epochID, r.poison, r.gone, r.silent = rand.Uint64()|1, nil, nil, nil
+	r.finish.outsider = nil
 	checkIns, ports := make([]*wire.CheckIn, len(r.seats)), make([]uint32, len(r.seats))
 	for i := range r.seats {
 		s := &r.seats[i]
 		r.setState(s, running)
 		s.holder.epochID, s.holder.Epoch = r.epochID, r.epoch
+		s.last = tenure{s.holder.GetStart(), r.epoch}
 		if s.holder.Since == 0 {
 			s.holder.Since = r.epoch
 		}
@@ -208,6 +215,13 @@ func (r *Roster) form() {
 		} else {
 			r.send(r.seats[i].holder, news)
 		}
+	}
+}
+
+// catchUp takes in an epoch that an earlier root may have formed.
+func (r *Roster) catchUp(epoch uint64) {
+	if epoch > r.epoch {
+		r.epoch, r.epochID, r.table, r.poison, r.gone = epoch, 0, nil, nil, nil
 	}
 }
 
@@ -231,40 +245,50 @@ func (r *Roster) sendPoison(to Addr, epochID uint64, cause *wire.Cause) {
 	r.effects.Send(to, &wire.Frame{EpochId: epochID, Body: &wire.Frame_Poison{Poison: cause}}, nil)
 }
 
-// End ends the job for every rank, present and future.
+// End ends the job for every rank, present and future, but those that have finished.
 func (r *Roster) End(cause error) {
+	if r.ended != nil {
+		return
+	}
 	var blamed []int
 	if err, ok := errors.AsType[*messages.Error](cause); ok && err != nil {
 		blamed = slices.DeleteFunc(slices.Clone(err.Ranks), func(rank int) bool { return rank < 0 || rank >= limits.Size })
 	}
-	r.end(fault.Refusal(wire.Refusal_ABORTED, blamed, "the job was ended at its root: %s", fault.Reason(cause)))
-}
-
-func (r *Roster) end(refusal *wire.Refusal) {
-	if r.ended != nil {
-		return
-	}
-	r.ended = refusal
-	r.each(func(s *seat) { r.refuse(s.holder, refusal) }, running, closed)
-	r.refuseWaiting(refusal, func(*claim) bool { return true })
+	r.ended = fault.Refusal(wire.Refusal_ABORTED, blamed, "the job was ended at its root: %s", fault.Reason(cause))
+	r.each(func(s *seat) {
+		if !r.inFinishedEpoch(s.holder) {
+			r.refuse(s.holder, r.ended)
+		}
+	}, running, closed)
+	r.refuseWaiting(r.ended, func(*claim) bool { return true })
 }
 
 // refuseWaiting returns how many it has refused.
-func (r *Roster) refuseWaiting(refusal *wire.Refusal, which func(*claim) bool) (refused int) {
-	for i := range r.seats {
-		s := &r.seats[i]
-		if s.state == waiting && which(s.holder) {
-			r.refuse(s.holder, refusal)
-			r.setState(s, vacant)
+func (r *Roster) refuseWaiting(refusal *wire.Refusal, which func(*claim) bool) int {
+	return r.refuseEach(func(c *claim) *wire.Refusal {
+		if which(c) {
+			return refusal
+		}
+		return nil
+	})
+}
+
+// refuseEach refuses the waiting claims for which there is a refusal, and counts them.
+func (r *Roster) refuseEach(refusalFor func(*claim) *wire.Refusal) (refused int) {
+	refuse := func(c *claim) bool {
+		refusal := refusalFor(c)
+		if refusal != nil {
+			r.refuse(c, refusal)
 			refused++
 		}
-		s.rivals = slices.DeleteFunc(s.rivals, func(c *claim) bool {
-			if which(c) {
-				r.refuse(c, refusal)
-				refused++
-			}
-			return which(c)
-		})
+		return refusal != nil
+	}
+	for i := range r.seats {
+		s := &r.seats[i]
+		if s.state == waiting && refuse(s.holder) {
+			r.setState(s, vacant)
+		}
+		s.rivals = slices.DeleteFunc(s.rivals, refuse)
 	}
 	return refused
 }
@@ -278,10 +302,10 @@ func (r *Roster) Farewell(now time.Time) {
 	}
 }
 
-// closedRefusal returns why no rank can rejoin, if one has closed.
+// closedRefusal returns why no rank can rejoin, if one has closed or cannot be replaced.
 func (r *Roster) closedRefusal() *wire.Refusal {
 	if r.counts[closed] == 0 {
-		return nil
+		return r.irreplaceable()
 	}
 	i := slices.IndexFunc(r.seats, func(s seat) bool { return s.state == closed })
 	return fault.NoNextEpoch(r.seats[i].holder.member())

@@ -32,7 +32,9 @@ func newJob(t *testing.T) *job {
 
 func (j *job) Formed(m messages.Formed) { j.epoch = m.Epoch }
 
-func (*job) Aborted(messages.Aborted) {}
+func (*job) Aborted(messages.Aborted)   {}
+func (*job) Closed(messages.Closed)     {}
+func (*job) Finished(messages.Finished) {}
 
 func (j *job) Unresponsive(m messages.Unresponsive) {
 	j.unresponsive = append(j.unresponsive, m.Member.Rank)

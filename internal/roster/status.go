@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -44,6 +45,8 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 	status := &wire.Status{Epoch: r.epoch, Cause: r.poison.GetText(), Seats: make([]*wire.Status_Seat, len(r.seats))}
 	state := messages.JobRunning
 	switch {
+	case r.Finished():
+		state, status.Cause = messages.JobEnded, fault.Finished().GetCause().GetText()
 	case r.ended != nil:
 		state, status.Cause = messages.JobEnded, r.ended.GetCause().GetText()
 	case r.epoch == 0 || r.counts[waiting] > 0:

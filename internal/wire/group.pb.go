@@ -177,7 +177,7 @@ func (x Cause_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause_Kind.Descriptor instead.
 func (Cause_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type ProbeResult_Finding int32
@@ -229,7 +229,7 @@ func (x ProbeResult_Finding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ProbeResult_Finding.Descriptor instead.
 func (ProbeResult_Finding) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{18, 0}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Envelope announces data. Without a stream, the frame's payload is the data.
@@ -504,7 +504,10 @@ type Pull struct {
 	// sender keeps it until a Handover. From level 2.
 	Tentative bool `protobuf:"varint,3,opt,name=tentative,proto3" json:"tentative,omitempty"`
 	// How often the body has been paused. It travels as stream + attempt * 2^48.
-	Attempt       uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// With a limit: the refusal is instead because the receiver's work is done, and
+	// it has no room.
+	WorkDone      bool `protobuf:"varint,5,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -565,6 +568,13 @@ func (x *Pull) GetAttempt() uint32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Pull) GetWorkDone() bool {
+	if x != nil {
+		return x.WorkDone
+	}
+	return false
 }
 
 // Handover settles which end keeps the body of a tentative Pull.
@@ -891,7 +901,9 @@ type Bye struct {
 	Finished bool `protobuf:"varint,2,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The ranks that it knows to have closed all of theirs, itself included.
 	// Those that saw a poison are left out, lest their closing outrun it.
-	Gone          []uint32 `protobuf:"varint,3,rep,packed,name=gone,proto3" json:"gone,omitempty"`
+	Gone []uint32 `protobuf:"varint,3,rep,packed,name=gone,proto3" json:"gone,omitempty"`
+	// Set if it closes only because no further epoch can form, for this reason.
+	Stranded      *Cause `protobuf:"bytes,4,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,6 +959,50 @@ func (x *Bye) GetGone() []uint32 {
 	return nil
 }
 
+func (x *Bye) GetStranded() *Cause {
+	if x != nil {
+		return x.Stranded
+	}
+	return nil
+}
+
+// WorkDone follows the last data of a sender that waits in its finish.
+type WorkDone struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkDone) Reset() {
+	*x = WorkDone{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkDone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkDone) ProtoMessage() {}
+
+func (x *WorkDone) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkDone.ProtoReflect.Descriptor instead.
+func (*WorkDone) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12}
+}
+
 // Cause is a poison.
 type Cause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -960,7 +1016,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1028,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1041,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{12}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cause) GetKind() Cause_Kind {
@@ -1027,7 +1083,7 @@ type RollCall struct {
 
 func (x *RollCall) Reset() {
 	*x = RollCall{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1095,7 @@ func (x *RollCall) String() string {
 func (*RollCall) ProtoMessage() {}
 
 func (x *RollCall) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1108,7 @@ func (x *RollCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollCall.ProtoReflect.Descriptor instead.
 func (*RollCall) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{13}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RollCall) GetView() uint64 {
@@ -1101,17 +1157,19 @@ func (x *RollCall) GetMembers() []uint32 {
 // because world rank `closed` has closed. A rank also sends the root one when a
 // call fails for that reason, with number 0 unless the call was a collective.
 type Quit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	View          uint64                 `protobuf:"fixed64,1,opt,name=view,proto3" json:"view,omitempty"`
-	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	Closed        uint32                 `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	View   uint64                 `protobuf:"fixed64,1,opt,name=view,proto3" json:"view,omitempty"`
+	Number uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Closed uint32                 `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	// That rank has not closed, but its work is done.
+	WorkDone      bool `protobuf:"varint,4,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Quit) Reset() {
 	*x = Quit{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1181,7 @@ func (x *Quit) String() string {
 func (*Quit) ProtoMessage() {}
 
 func (x *Quit) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1194,7 @@ func (x *Quit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quit.ProtoReflect.Descriptor instead.
 func (*Quit) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{14}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Quit) GetView() uint64 {
@@ -1160,6 +1218,13 @@ func (x *Quit) GetClosed() uint32 {
 	return 0
 }
 
+func (x *Quit) GetWorkDone() bool {
+	if x != nil {
+		return x.WorkDone
+	}
+	return false
+}
+
 type Ping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Some rank has lost touch with the receiver.
@@ -1173,7 +1238,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1250,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1263,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{15}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ping) GetSuspected() bool {
@@ -1224,7 +1289,7 @@ type Pong struct {
 
 func (x *Pong) Reset() {
 	*x = Pong{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1301,7 @@ func (x *Pong) String() string {
 func (*Pong) ProtoMessage() {}
 
 func (x *Pong) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1314,7 @@ func (x *Pong) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pong.ProtoReflect.Descriptor instead.
 func (*Pong) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{16}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Pong) GetRound() uint64 {
@@ -1272,7 +1337,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1349,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1362,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{17}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Probe) GetRank() uint32 {
@@ -1326,7 +1391,7 @@ type ProbeResult struct {
 
 func (x *ProbeResult) Reset() {
 	*x = ProbeResult{}
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1403,7 @@ func (x *ProbeResult) String() string {
 func (*ProbeResult) ProtoMessage() {}
 
 func (x *ProbeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[18]
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1416,7 @@ func (x *ProbeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResult.ProtoReflect.Descriptor instead.
 func (*ProbeResult) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{18}
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProbeResult) GetRank() uint32 {
@@ -1407,12 +1472,13 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x06reduce\x18\x05 \x01(\rR\x06reduce\".\n" +
 	"\x04Body\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\x06R\x04pool\x12\x12\n" +
-	"\x04slot\x18\x02 \x01(\rR\x04slot\"l\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\"\x89\x01\n" +
 	"\x04Pull\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x04R\x06stream\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x1c\n" +
 	"\ttentative\x18\x03 \x01(\bR\ttentative\x12\x18\n" +
-	"\aattempt\x18\x04 \x01(\rR\aattempt\"\x94\x01\n" +
+	"\aattempt\x18\x04 \x01(\rR\aattempt\x12\x1b\n" +
+	"\twork_done\x18\x05 \x01(\bR\bworkDone\"\x94\x01\n" +
 	"\bHandover\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x04R\x06stream\x12.\n" +
 	"\x04step\x18\x02 \x01(\x0e2\x1a.muster.wire.Handover.StepR\x04step\"@\n" +
@@ -1435,11 +1501,14 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x05Watch\"\a\n" +
 	"\x05Flush\"\x1f\n" +
 	"\aFlushed\x12\x14\n" +
-	"\x05later\x18\x01 \x01(\bR\x05later\"K\n" +
+	"\x05later\x18\x01 \x01(\bR\x05later\"{\n" +
 	"\x03Bye\x12\x14\n" +
 	"\x05final\x18\x01 \x01(\bR\x05final\x12\x1a\n" +
 	"\bfinished\x18\x02 \x01(\bR\bfinished\x12\x12\n" +
-	"\x04gone\x18\x03 \x03(\rR\x04gone\"\x9a\x01\n" +
+	"\x04gone\x18\x03 \x03(\rR\x04gone\x12.\n" +
+	"\bstranded\x18\x04 \x01(\v2\x12.muster.wire.CauseR\bstranded\"\n" +
+	"\n" +
+	"\bWorkDone\"\x9a\x01\n" +
 	"\x05Cause\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.muster.wire.Cause.KindR\x04kind\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12\x12\n" +
@@ -1455,11 +1524,12 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\aentered\x18\x03 \x03(\rR\aentered\x124\n" +
 	"\tsignature\x18\x04 \x01(\v2\x16.muster.wire.SignatureR\tsignature\x12\x1a\n" +
 	"\bclaimant\x18\x05 \x01(\rR\bclaimant\x12\x18\n" +
-	"\amembers\x18\x06 \x03(\rR\amembers\"J\n" +
+	"\amembers\x18\x06 \x03(\rR\amembers\"g\n" +
 	"\x04Quit\x12\x12\n" +
 	"\x04view\x18\x01 \x01(\x06R\x04view\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x16\n" +
-	"\x06closed\x18\x03 \x01(\rR\x06closed\":\n" +
+	"\x06closed\x18\x03 \x01(\rR\x06closed\x12\x1b\n" +
+	"\twork_done\x18\x04 \x01(\bR\bworkDone\":\n" +
 	"\x04Ping\x12\x1c\n" +
 	"\tsuspected\x18\x01 \x01(\bR\tsuspected\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\"\x1c\n" +
@@ -1492,7 +1562,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(
 }
 
 var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []any{
 	(Envelope_Kind)(0),       // 0: muster.wire.Envelope.Kind
 	(Handover_Step)(0),       // 1: muster.wire.Handover.Step
@@ -1510,26 +1580,28 @@ var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []a
 	(*Flush)(nil),            // 13: muster.wire.Flush
 	(*Flushed)(nil),          // 14: muster.wire.Flushed
 	(*Bye)(nil),              // 15: muster.wire.Bye
-	(*Cause)(nil),            // 16: muster.wire.Cause
-	(*RollCall)(nil),         // 17: muster.wire.RollCall
-	(*Quit)(nil),             // 18: muster.wire.Quit
-	(*Ping)(nil),             // 19: muster.wire.Ping
-	(*Pong)(nil),             // 20: muster.wire.Pong
-	(*Probe)(nil),            // 21: muster.wire.Probe
-	(*ProbeResult)(nil),      // 22: muster.wire.ProbeResult
+	(*WorkDone)(nil),         // 16: muster.wire.WorkDone
+	(*Cause)(nil),            // 17: muster.wire.Cause
+	(*RollCall)(nil),         // 18: muster.wire.RollCall
+	(*Quit)(nil),             // 19: muster.wire.Quit
+	(*Ping)(nil),             // 20: muster.wire.Ping
+	(*Pong)(nil),             // 21: muster.wire.Pong
+	(*Probe)(nil),            // 22: muster.wire.Probe
+	(*ProbeResult)(nil),      // 23: muster.wire.ProbeResult
 }
 var file_github_com_muster_muster_internal_wire_group_proto_depIdxs = []int32{
-	0, // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
-	5, // 1: muster.wire.Envelope.signature:type_name -> muster.wire.Signature
-	1, // 2: muster.wire.Handover.step:type_name -> muster.wire.Handover.Step
-	2, // 3: muster.wire.Cause.kind:type_name -> muster.wire.Cause.Kind
-	5, // 4: muster.wire.RollCall.signature:type_name -> muster.wire.Signature
-	3, // 5: muster.wire.ProbeResult.finding:type_name -> muster.wire.ProbeResult.Finding
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0,  // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
+	5,  // 1: muster.wire.Envelope.signature:type_name -> muster.wire.Signature
+	1,  // 2: muster.wire.Handover.step:type_name -> muster.wire.Handover.Step
+	17, // 3: muster.wire.Bye.stranded:type_name -> muster.wire.Cause
+	2,  // 4: muster.wire.Cause.kind:type_name -> muster.wire.Cause.Kind
+	5,  // 5: muster.wire.RollCall.signature:type_name -> muster.wire.Signature
+	3,  // 6: muster.wire.ProbeResult.finding:type_name -> muster.wire.ProbeResult.Finding
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_group_proto_init() }
@@ -1543,7 +1615,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

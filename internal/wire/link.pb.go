@@ -472,6 +472,7 @@ type Frame struct {
 	//	*Frame_Findings
 	//	*Frame_SharedPool
 	//	*Frame_Handover
+	//	*Frame_WorkDone
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -822,6 +823,15 @@ func (x *Frame) GetHandover() *Handover {
 	return nil
 }
 
+func (x *Frame) GetWorkDone() *WorkDone {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_WorkDone); ok {
+			return x.WorkDone
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -938,6 +948,10 @@ type Frame_Handover struct {
 	Handover *Handover `protobuf:"bytes,36,opt,name=handover,proto3,oneof"`
 }
 
+type Frame_WorkDone struct {
+	WorkDone *WorkDone `protobuf:"bytes,37,opt,name=work_done,json=workDone,proto3,oneof"`
+}
+
 func (*Frame_Envelope) isFrame_Body() {}
 
 func (*Frame_Payload) isFrame_Body() {}
@@ -994,6 +1008,8 @@ func (*Frame_SharedPool) isFrame_Body() {}
 
 func (*Frame_Handover) isFrame_Body() {}
 
+func (*Frame_WorkDone) isFrame_Body() {}
+
 var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
@@ -1030,7 +1046,7 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xf3\f\n" +
+	"\x04READ\x10\x02\"\xa9\r\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
@@ -1071,7 +1087,8 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\bfindings\x18\" \x01(\v2\x15.muster.wire.FindingsH\x00R\bfindings\x12:\n" +
 	"\vshared_pool\x18# \x01(\v2\x17.muster.wire.SharedPoolH\x00R\n" +
 	"sharedPool\x123\n" +
-	"\bhandover\x18$ \x01(\v2\x15.muster.wire.HandoverH\x00R\bhandover\"B\n" +
+	"\bhandover\x18$ \x01(\v2\x15.muster.wire.HandoverH\x00R\bhandover\x124\n" +
+	"\twork_done\x18% \x01(\v2\x15.muster.wire.WorkDoneH\x00R\bworkDone\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1127,6 +1144,7 @@ var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []an
 	(*Inquiry)(nil),      // 30: muster.wire.Inquiry
 	(*Findings)(nil),     // 31: muster.wire.Findings
 	(*Handover)(nil),     // 32: muster.wire.Handover
+	(*WorkDone)(nil),     // 33: muster.wire.WorkDone
 }
 var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
@@ -1160,11 +1178,12 @@ var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []in
 	31, // 28: muster.wire.Frame.findings:type_name -> muster.wire.Findings
 	5,  // 29: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
 	32, // 30: muster.wire.Frame.handover:type_name -> muster.wire.Handover
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	33, // 31: muster.wire.Frame.work_done:type_name -> muster.wire.WorkDone
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
@@ -1203,6 +1222,7 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 		(*Frame_Findings)(nil),
 		(*Frame_SharedPool)(nil),
 		(*Frame_Handover)(nil),
+		(*Frame_WorkDone)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -64,7 +64,7 @@ func outcome(err error) string {
 		for _, kind := range []struct {
 			name string
 			err  error
-		}{{"evicted", muster.ErrEvicted}, {"lost", muster.ErrLost}, {"aborted", muster.ErrAborted}} {
+		}{{"evicted", muster.ErrEvicted}, {"finished", muster.ErrFinished}, {"lost", muster.ErrLost}, {"aborted", muster.ErrAborted}} {
 			if errors.Is(err, kind.err) {
 				return fmt.Sprint(kind.name, " ", e.Ranks, " ", err)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,6 +54,9 @@ func work(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
 		}
 		return err
 	})
+	if err == nil && order == "" {
+		err = errors.New("got nil without working")
+	}
 	c.Say("run", outcome(err))
 	return nil
 }
@@ -132,7 +136,10 @@ func TestDeathAsTheJobFinishesLeavesNobodyWaiting(t *testing.T) {
 		ranks[dying].AwaitExit()
 		ranks[dying] = j.spawn("work", dying)
 		ranks[dying].Tell("finish")
-		j.report("run", "ok", ranks...)
+		j.report("run", "ok", without(ranks, dying)...)
+		if got := ranks[dying].Expect("run "); got != "ok" && !strings.HasPrefix(got, "finished") {
+			t.Errorf("the replacement's Run: %s", got)
+		}
 	}
 }
 

@@ -55,7 +55,8 @@ func TestRunReturnsNilOnlyWhenEveryRankHas(t *testing.T) {
 func TestLatecomerIsToldThatTheJobIsOver(t *testing.T) {
 	j := newJob(t, 2)
 	values(j.run(barrier, 0, 1))
-	values(j.run(func(context.Context, *muster.Group) error { return errors.New("worked again") }, 1))
+	j.options = append(j.options, startedAs("a replacement"))
+	fails(t, j.run(func(context.Context, *muster.Group) error { return errors.New("worked again") }, 1)[0].err()).is(muster.ErrFinished)
 	fails(t, j.join(0).err()).is(muster.ErrFinished, muster.ErrPeerClosed)
 }
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strings"
 	"sync/atomic"
@@ -46,6 +47,7 @@ func (l *life) live() error {
 	j := l.job
 	cfg := j.config(l.process, l.name)
 	cfg.Rank, cfg.Host, cfg.Handlers = l.rank, j.hosts[l.rank], l.handlers()
+	cfg.StartID = rand.Text() // by default, all simulated processes would count as this one
 	cfg.HostRoot = j.hostedRoot && l.rank == 0
 	cfg.Proxy = cfg.System.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return l }))
 	defer cfg.System.Root.Stop(cfg.Proxy)
@@ -95,7 +97,7 @@ func (l *life) join(ctx context.Context, cfg muster.Config) (*muster.Group, erro
 		return muster.Join(ctx, cfg)
 	}
 	pid := cfg.System.Root.Spawn(rank.Props(rank.Config{
-		ID: cfg.ID, Rank: cfg.Rank, Size: cfg.Size, Handlers: cfg.Handlers, Proxy: cfg.Proxy, SplitShare: cfg.SplitShare,
+		ID: cfg.ID, Rank: cfg.Rank, Size: cfg.Size, StartID: cfg.StartID, Handlers: cfg.Handlers, Proxy: cfg.Proxy, SplitShare: cfg.SplitShare,
 		Host: cfg.Host, FailureTimeout: cfg.FailureTimeout, MaxUnmatched: cfg.MaxUnmatched,
 		Logger: cfg.Logger, Net: cfg.Net, Endpoint: cfg.Endpoint,
 	}))
@@ -116,10 +118,18 @@ func (l *life) underRun(cfg muster.Config) error {
 	case err == nil:
 		j.locked(func() {
 			j.closing = true
-			if !j.completedByAll() {
-				l.violate("recovery", "Run returned nil, but there is no epoch in which every rank's work did")
+			if l.session == nil || !l.session.completed || !j.completedByAll() {
+				l.violate("recovery", "Run returned nil, but its own work or some other rank's has not")
 			}
 		})
+	case errors.Is(err, muster.ErrFinished):
+		j.total.count("latecomers refused")
+		j.locked(func() {
+			if !j.completedByAll() {
+				l.violate("recovery", "Run returned %q, but there is no epoch in which every rank's work returned nil", err)
+			}
+		})
+		return nil // nobody is to be started in its place
 	case strings.Contains(err.Error(), "giving up after"):
 		j.total.count("Run gave up")
 		j.locked(func() { j.gaveUp = true })

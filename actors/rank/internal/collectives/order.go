@@ -157,6 +157,15 @@ func (o *order) advance() {
 	}
 }
 
+// absentForGood reports whether the member in a seat will enter no further collective.
+// One whose work is done is still in the world's last: any other there is a mismatch.
+func (o *order) absentForGood(seat int) bool {
+	if g := o.view.Group; g.IsWorld() && o.view == g.Whole {
+		return g.HasClosed(seat)
+	}
+	return o.view.Group.HasStopped(seat)
+}
+
 func (o *order) doomed(number uint64) bool { return o.quit != nil && number >= o.quit.GetNumber() }
 
 func (o *order) doom(quit *wire.Quit) {

@@ -70,7 +70,7 @@ func (r *run) begin(step schedule.Step) {
 	for _, want := range r.incoming {
 		switch seat := o.view.Seat(want.Peer); {
 		case want.in != nil:
-		case g.HasClosed(seat):
+		case o.absentForGood(seat):
 			r.needs(seat)
 		case !g.Watches(seat):
 			g.WatchSoon()
@@ -88,7 +88,7 @@ func (r *run) envelope() *wire.Envelope {
 func (r *run) send(t schedule.Transfer, content uint64) {
 	v := r.order.view
 	to, _ := v.Group.Reach(v.Seat(t.Peer))
-	if to == nil {
+	if to == nil || r.order.absentForGood(to.Seat) {
 		r.needs(v.Seat(t.Peer))
 	} else if out := r.order.Sender.Send(to, r.envelope(), r.plan.Outgoing(t)); out != nil {
 		out.Owner, out.Content = r, content
@@ -220,9 +220,11 @@ func (r *run) succeed(reply messages.Reply) {
 	}
 }
 
-// needs dooms a collective that needs a rank which has closed.
+// needs dooms a collective that needs a rank which has closed, or whose work is done.
 func (r *run) needs(seat int) {
-	r.order.doom(&wire.Quit{View: r.order.view.Key, Number: r.number, Closed: uint32(seat)})
+	v := r.order.view
+	workDone := v.Group.HasStopped(seat) && !v.Group.HasClosed(seat)
+	r.order.doom(&wire.Quit{View: v.Key, Number: r.number, Closed: uint32(seat), WorkDone: workDone})
 }
 
 // quit fails a doomed collective, and tells the ranks that would wait for this one in
@@ -236,7 +238,12 @@ func (r *run) quit() {
 	for _, seat := range ranges.Of(seats...).Ranks() {
 		o.sendQuit(seat)
 	}
-	o.Requests.Fail(r.request, o.view.Group.ErrPeerClosed(int(o.quit.GetClosed())))
+	g, seat := o.view.Group, int(o.quit.GetClosed())
+	if o.quit.GetWorkDone() {
+		o.Requests.Fail(r.request, g.ErrWorkDone(seat))
+	} else {
+		o.Requests.Fail(r.request, g.ErrPeerClosed(seat))
+	}
 	o.dropEarly(r.number)
 }
 
@@ -260,7 +267,7 @@ func (r *run) Withdraw() bool {
 func (r *run) Review() {
 	g := r.order.view.Group
 	for _, seat := range r.awaited() {
-		if g.HasClosed(seat) {
+		if r.order.absentForGood(seat) {
 			r.needs(seat)
 		} else if !g.Watches(seat) && !r.order.doomed(r.number) {
 			g.Watch(seat)

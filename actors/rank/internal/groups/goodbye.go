@@ -1,9 +1,12 @@
 package groups
 
 import (
+	"errors"
+
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
 )
 
 // maxLeftRuns keeps a goodbye short. Its news of other ranks only saves dials.
@@ -14,7 +17,7 @@ func byeFrame(bye *wire.Bye) *wire.Frame { return &wire.Frame{Body: &wire.Frame_
 // SayGoodbye tells the root, and every peer that knows of this rank, that it has
 // closed all of its groups. Finished adds that every rank's work is done.
 func (s *Set) SayGoodbye(finished bool) {
-	bye := &wire.Bye{Final: true, Finished: finished}
+	bye := &wire.Bye{Final: true, Finished: finished, Stranded: s.Stranded}
 	if len(s.Peers.LeftHealthy) <= 2*maxLeftRuns {
 		bye.Gone = s.Peers.LeftHealthy
 	}
@@ -35,6 +38,19 @@ func (s *Set) BriefRoot() {
 	if s.ReportPoison(); s.World() == nil {
 		s.Peers.TellRoot(byeFrame(&wire.Bye{}))
 	}
+}
+
+// ReportNeed tells the root if a call's error is for want of a member that has closed,
+// so that a supervisor can trace this rank's failure back to that one's closing.
+// Collective is the call's number, or 0 if it is no collective.
+func (g *Group) ReportNeed(err *messages.Error, collective uint64) {
+	s := g.set
+	known := s.reportedCollectiveNeed || s.reportedNeed && collective == 0
+	if known || !errors.Is(err, errClosedPeer) {
+		return
+	}
+	s.reportedNeed, s.reportedCollectiveNeed = true, collective != 0
+	s.Peers.TellRoot(&wire.Frame{Body: &wire.Frame_Quit{Quit: &wire.Quit{Number: collective, Closed: uint32(err.Ranks[0])}}})
 }
 
 // OnBye takes in a peer's goodbye.

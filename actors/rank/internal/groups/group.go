@@ -1,6 +1,8 @@
 package groups
 
 import (
+	"fmt"
+
 	"github.com/muster/muster/actors/rank/internal/clock"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
@@ -90,9 +92,12 @@ func (g *Group) Err() *messages.Error { return g.err }
 // HasClosed reports whether the member in a seat has closed the group.
 func (g *Group) HasClosed(seat int) bool { return g.closed.Has(seat) || g.set.Peers.Left.Has(seat) }
 
+// errClosedPeer is the kind of ErrPeerClosed that names one member, which has closed.
+var errClosedPeer = fmt.Errorf("a %w", messages.ErrPeerClosed)
+
 // ErrPeerClosed returns the error of a call that needs a member which has closed.
 func (g *Group) ErrPeerClosed(seat int) *messages.Error {
-	return fault.New(messages.ErrPeerClosed, []int{seat}, "%s has closed", g.set.Peers.Who(seat))
+	return fault.New(errClosedPeer, []int{seat}, "%s has closed", g.set.Peers.Who(seat))
 }
 
 // ErrClosed returns the error of a call on a group that this rank has closed.

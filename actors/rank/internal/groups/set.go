@@ -47,6 +47,14 @@ type Set struct {
 	relayed      *wire.Cause // a poison of the world that the root knows from another rank
 	farewell     *wire.Cause // set once this rank has left the epoch without closing
 
+	workDone      bool
+	workDoneTimer clock.Timer
+	// A call, or a collective, has failed for a closed rank, and the root has been told.
+	reportedNeed, reportedCollectiveNeed bool
+	// Stranded is set before the goodbye of a rank that closes only because no further
+	// epoch can form. It says why.
+	Stranded *wire.Cause
+
 	news  queue.Queue[News]
 	stale queue.Queue[*Group]
 }
@@ -87,6 +95,8 @@ const (
 	PeerLost
 	// PeersLeft are Seats that have closed all of their groups.
 	PeersLeft
+	// WorkDone says that this rank will call no further receive.
+	WorkDone
 )
 
 // New returns the groups of a new epoch: just the world.
@@ -164,6 +174,7 @@ func (s *Set) Admit(p *peers.Peer, key uint64) *Group {
 	switch g := s.open[key]; {
 	case g != nil && g.poison == nil:
 		g.meet(p)
+		g.tellWorkDone(p)
 		return g
 	case g != nil:
 		g.tellPoison(g.meet(p))

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/internal/table"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -48,6 +49,8 @@ func NewIdentity(host string) Identity {
 // Config is what a Joiner works with.
 type Config struct {
 	Identity Identity
+	// Start outlasts the Identity: it is the same for each Run of a program or script.
+	Start starts.Start
 	// Seat is the one to claim, of Seats.
 	Seat, Seats int
 	RootAddr    string
@@ -132,6 +135,7 @@ func (j *Joiner) CheckIn(epochID uint64) {
 	id := &j.Identity
 	in := &wire.CheckIn{
 		Size: uint32(j.Seats), Incarnation: id.Incarnation, Since: id.Since, Epoch: id.Last, NeedsLevel: uint32(id.Needs),
+		Start: j.Start.Number(), Finished: j.Start.Finished(),
 		Place: &wire.Place{
 			Endpoint: address.Endpoint, Addr: fault.Text(address.HostPort), BesideRoot: address.BesideRoot,
 			Host: id.Host, Pid: int64(id.PID), Level: uint32(wire.OwnLevel),
@@ -184,10 +188,16 @@ func (j *Joiner) OnFinished() { j.noNextEpoch(fault.OfRefusal(fault.Finished(), 
 // OnPeerClosed takes in that a member has closed the world group. The root gets a
 // moment to give its own reason, since the peer may have closed because the job was ended.
 func (j *Joiner) OnPeerClosed(peer messages.Member) {
+	j.OnPeerStranded(fault.NoNextEpoch(peer).GetCause())
+}
+
+// OnPeerStranded is OnPeerClosed for a member that could not rejoin itself. The blame
+// stays with the rank that was the reason.
+func (j *Joiner) OnPeerStranded(why *wire.Cause) {
 	if j.final != nil {
 		return
 	}
-	err := fault.OfRefusal(fault.NoNextEpoch(peer), j.Seats)
+	err := fault.OfRefusal(&wire.Refusal{Kind: wire.Refusal_CLOSED, Cause: why}, j.Seats)
 	if j.attempt == nil || !j.Root.up {
 		j.noNextEpoch(err)
 		return

@@ -3,6 +3,8 @@
 package matching
 
 import (
+	"slices"
+
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
@@ -16,6 +18,8 @@ type Matcher struct {
 	transfer.Parts
 	views map[*groups.View]*mailbox
 	free  *receive // saves an allocation for a caller with one receive at a time
+
+	workDone bool
 }
 
 // mailbox is the state of one view. Its keys have the view's ranks.
@@ -123,7 +127,26 @@ func (b *mailbox) place(msg *message, r *receive) {
 		return
 	}
 	b.unexpected.Add(&msg.entry)
-	b.matcher.Receiver.Hold(msg.in, msg)
+	if b.matcher.Receiver.Hold(msg.in, msg); b.matcher.workDone {
+		msg.refuseUnlessHeld()
+	}
+}
+
+// OnWorkDone frees the senders that wait for room, now and later: no receive will make any.
+func (m *Matcher) OnWorkDone() {
+	m.workDone = true
+	for _, box := range m.views {
+		for _, entry := range slices.Collect(box.unexpected.All()) {
+			entry.Value.refuseUnlessHeld()
+		}
+	}
+}
+
+func (msg *message) refuseUnlessHeld() {
+	if msg.in.Unasked() {
+		msg.mailbox.unexpected.Remove(&msg.entry)
+		msg.mailbox.matcher.Receiver.DeclineForGood(msg.in)
+	}
 }
 
 func (*message) Arrived(*transfer.Incoming)       {}

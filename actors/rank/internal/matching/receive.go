@@ -157,12 +157,12 @@ func (r *receive) Review() {
 	v, seat := r.request.View, r.request.Seat
 	switch g := v.Group; {
 	case r.matched != nil:
-	case seat != messages.AnyRank && g.HasClosed(seat):
-		r.Requests.Fail(r.request, g.ErrPeerClosed(seat))
+	case seat != messages.AnyRank && g.HasStopped(seat):
+		r.Requests.Fail(r.request, g.ErrStopped(seat))
 	case seat != messages.AnyRank:
 		g.Watch(seat)
 	case !r.watchAnySender():
-		r.Requests.Fail(r.request, fault.New(messages.ErrPeerClosed, nil, "every other rank has closed"))
+		r.Requests.Fail(r.request, fault.New(messages.ErrPeerClosed, nil, "every other rank has closed, or its work has returned"))
 	}
 }
 
@@ -173,7 +173,7 @@ func (r *receive) watchAnySender() bool {
 	size := len(v.Members)
 	possible := size == 1 // only its own sends could ever match
 	for i := 1; i < size; i++ {
-		if seat := v.Seat((v.Rank + i) % size); !v.Group.HasClosed(seat) {
+		if seat := v.Seat((v.Rank + i) % size); !v.Group.HasStopped(seat) {
 			possible = true
 			if v.Group.Watch(seat); !v.Group.Doubtful(seat) {
 				break

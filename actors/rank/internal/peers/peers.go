@@ -52,6 +52,9 @@ type Peer struct {
 	// Suspected is set while detection finds out why the link failed. Frames may
 	// have been lost, so no data may pass in either direction.
 	Suspected bool
+	// WorkDone is set if the peer waits in its finish, and KnowsWorkDone if it has been
+	// told that this rank does.
+	WorkDone, KnowsWorkDone bool
 	// Loss is set once the peer, or the link to it, is known to be lost.
 	Loss *wire.Cause
 

@@ -182,6 +182,9 @@ func (t *Table) Fail(q *Request, err *messages.Error) {
 	case q.Kind == Done: // its error is that of the group as a whole
 		t.Answer(q, messages.Reply{Err: fault.In("", 0, err)})
 	default:
+		if q.View != nil {
+			q.View.Group.ReportNeed(err, q.Seq)
+		}
 		t.Answer(q, messages.Reply{Err: fault.In(q.Op, q.Seq, err)})
 	}
 }

@@ -211,6 +211,12 @@ func (r *Receiver) Decline(in *Incoming) {
 	r.Discard(in)
 }
 
+// DeclineForGood is Decline for an unasked body that a rank whose work is done has no room for.
+func (r *Receiver) DeclineForGood(in *Incoming) {
+	r.pull(in, &wire.Pull{Limit: uint64(r.maxMessage), WorkDone: true})
+	r.Discard(in)
+}
+
 // Discard ends an Incoming, unless it has ended, and gives its room to others.
 func (r *Receiver) Discard(in *Incoming) {
 	// A buffer in transit may be in a frame that is still in the mailbox, but

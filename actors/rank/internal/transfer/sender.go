@@ -178,6 +178,8 @@ func (s *Sender) OnPull(link peers.Link, pull *wire.Pull) {
 	o := s.underWay.byStream[streamKey{link, pull.GetStream()}]
 	switch {
 	case o == nil || o.stage != offered:
+	case pull.GetWorkDone():
+		s.abort(o, o.To.Group.ErrWorkDone(o.To.Seat))
 	case pull.GetLimit() != 0:
 		s.abort(o, fault.New(messages.ErrTooLarge, nil, "%d bytes are above the limit of %s, which is %d (MaxMessage)",
 			len(o.data), s.peers.Who(o.To.Seat), pull.GetLimit()))

@@ -24,6 +24,8 @@ type Incident struct {
 	needed map[int]bool
 	exits  []messages.MemberExited
 	failed bool
+	// finished is set once every rank's work is done. Closing is then what they all do.
+	finished bool
 
 	stopping bool // members have been told to stop
 	selfMade bool // the poison is a loss from after that
@@ -54,6 +56,9 @@ func (in *Incident) Poisoned(err error) {
 	}
 }
 
+// Finished records that the epoch has finished.
+func (in *Incident) Finished() { in.finished, in.closer = true, nil }
+
 // Stopping records that members are told to stop. Their loss is not their fault.
 func (in *Incident) Stopping() { in.stopping = true }
 
@@ -66,8 +71,8 @@ func (in *Incident) Exited(exit messages.MemberExited) {
 // Failed reports whether a member has.
 func (in *Incident) Failed() bool { return in.failed }
 
-// Explained reports whether the group has said who left it first.
-func (in *Incident) Explained() bool { return in.closer != nil || in.poison != nil }
+// Explained reports whether the group has said who left it first, or has finished.
+func (in *Incident) Explained() bool { return in.closer != nil || in.poison != nil || in.finished }
 
 // Abandoned reports whether members have failed over an abort, or over a rank that
 // had closed. Unlike after a loss, the others cannot be expected to rejoin.

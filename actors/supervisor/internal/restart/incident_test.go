@@ -22,6 +22,7 @@ func TestJudge(t *testing.T) {
 		"the first poison":                  {func(in *Incident) { in.Poisoned(blame(2)); in.Poisoned(blame(1)) }, 2},
 		"a close before the poison":         {func(in *Incident) { in.Closed(2); in.Closed(1); in.Poisoned(blame(0)) }, 2},
 		"a close after the poison":          {func(in *Incident) { in.Poisoned(blame(1)); in.Closed(2) }, 1},
+		"a close after the finish":          {func(in *Incident) { in.Finished(); in.Closed(2) }, 0},
 		"a closer that nobody needed":       {func(in *Incident) { in.Closed(3) }, 0},
 		"a closer that was needed":          {func(in *Incident) { in.Closed(3); in.Needed(recv(0, 3)) }, 3},
 		"closes that arrive out of order":   {func(in *Incident) { in.Closed(1); in.Needed(recv(1, 2)); in.Needed(recv(2, 3)) }, 3},
