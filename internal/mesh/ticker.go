@@ -41,7 +41,7 @@ func (t *ticker) rearm(now time.Time) {
 
 // schedule gives a timer the tick after the latest, and returns the time until then.
 func (t *ticker) schedule(i int) time.Duration {
-	t.latest = t.latest.Add(t.period*3/4 + rand.N(t.period/2))
+	t.latest = t.latest.Add(t.period - rand.N(t.period/4)) // never longer: the time to notice a loss counts on it
 	t.due[i] = t.latest
 	return time.Until(t.latest)
 }
