@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -162,4 +163,35 @@ func TestClosingStraightAfterTheLastCollective(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The receiver has no room for the message, so it goes back to its sender, whose
+// Close has long been acknowledged.
+func TestCloseEndsThoughAReceiveIsCancelledMidway(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2, budget(mib)).cabled()
+	groups := j.form()
+	cable := j.cables[0]
+	awaitCarried := func(bytes int64) {
+		eventually(t, func() error {
+			if cable.Carried() < bytes {
+				return errors.New("the message does not move")
+			}
+			return nil
+		})
+	}
+	cable.Slow()
+	ctx, cancel := context.WithCancel(j.ctx)
+	defer cancel()
+	receive := do(t, func() error { return errorOf(groups[1].RecvInto(ctx, 0, 0, make([]byte, 64*mib))) })
+	j.awaitCalls(1, 1)
+	send := do(t, func() error { return groups[0].Send(j.ctx, 1, 0, make([]byte, 64*mib)) })
+	awaitCarried(mib)
+	closing := do(t, groups[0].Close)
+	awaitCarried(12 * mib)
+	cancel()
+	fails(t, receive.err()).is(context.Canceled)
+	must(t, closing.err())
+	fails(t, send.err()).is(muster.ErrClosed)
+	fails(t, recvError(j.ctx, groups[1], 0, 0)).is(muster.ErrPeerClosed)
 }

@@ -212,6 +212,7 @@ func (s *Sender) OnHandover(link peers.Link, h *wire.Handover) {
 	case h.GetStep() == wire.Handover_PAUSED:
 		o.stop()
 		o.stage = offered
+		o.To.NoteSent(false) // so that Close asks again whether the peer wants it: see OnFlushed
 	}
 }
 
