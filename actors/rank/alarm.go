@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/runqueue"
 )
 
 // alarm is the one system timer behind all of the parts' timers. It may ring early,
@@ -26,7 +27,7 @@ func (a *alarm) by(due time.Time) {
 	// due as it is set.
 	wait := max(time.Until(due), 1)
 	if self := a.self; a.timer == nil {
-		a.timer = time.AfterFunc(wait, func() { self.Post(alarmRang{}) })
+		a.timer = runqueue.AfterFunc(wait, func() { self.Post(alarmRang{}) })
 	} else {
 		a.timer.Reset(wait)
 	}

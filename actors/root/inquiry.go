@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/roster"
+	"github.com/muster/muster/internal/runqueue"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -59,7 +60,7 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 		q.answers[asked.Rank] = nil
 		r.send(asked.Addr, forward, nil)
 	}
-	q.timer = time.AfterFunc(wait, func() { r.self.Post(inquiryDue(id)) })
+	q.timer = runqueue.AfterFunc(wait, func() { r.self.Post(inquiryDue(id)) })
 }
 
 func (r *root) onFindings(rank int, findings *wire.Findings, payload []byte) {

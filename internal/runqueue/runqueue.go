@@ -16,3 +16,13 @@ func Wait() time.Duration {
 	runtime.Gosched()
 	return time.Since(began)
 }
+
+// AfterFunc is [time.AfterFunc] for a timeout on a peer's answer. F runs only after
+// the goroutines that were ready to read one have had their turn.
+func AfterFunc(d time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(d, func() {
+		Wait()
+		Wait() // the scheduler now and then lets a goroutine jump the queue
+		f()
+	})
+}

@@ -41,20 +41,25 @@ func starve(first func()) {
 }
 
 func init() {
-	// An order is the rank to send to while it starves, or its own to send nothing.
+	// The order says what to do while it starves: "close", "wait", or a rank to send to.
 	programs["starve"] = asRank(func(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
 		g, err := muster.Join(ctx, cfg)
 		if err != nil {
 			return err
 		}
 		c.Say("barrier", outcome(g.Barrier(ctx)))
-		to, _ := strconv.Atoi(<-c.Orders())
+		order := <-c.Orders()
 		starve(func() {
-			if to != g.Rank() {
+			if to, notARank := strconv.Atoi(order); notARank == nil {
 				err = g.Send(ctx, to, 0, nil)
+			} else if order == "close" {
+				err = g.Close()
 			}
 		})
-		c.Say("starved", outcome(errors.Join(err, g.Barrier(ctx))))
+		if order != "close" {
+			err = errors.Join(err, g.Barrier(ctx))
+		}
+		c.Say("starved", outcome(err))
 		<-c.Orders()
 		return nil
 	})
@@ -75,9 +80,17 @@ func withStarvingRank(j *job, rank int) (*testjob.Process, []*muster.Group) {
 func TestStarvedProcessAccusesNobody(t *testing.T) {
 	j := rootless(t, 3, hosted, withStarvedTimeout)
 	host, others := withStarvingRank(j, 0)
-	host.Tell("0")
+	host.Tell("wait")
 	each(t, others, func(g *muster.Group) error { return g.Barrier(j.ctx) })
 	j.report("starved", "ok", host)
+}
+
+func TestStarvedProcessStillCloses(t *testing.T) {
+	j := newJob(t, 2, withStarvedTimeout)
+	p, others := withStarvingRank(j, 1)
+	p.Tell("close")
+	j.report("starved", "ok", p)
+	fails(t, recvError(j.ctx, others[0], 1, 0)).is(muster.ErrPeerClosed)
 }
 
 func TestStarvedProcessStillDials(t *testing.T) {
