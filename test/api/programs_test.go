@@ -83,6 +83,8 @@ func obey(ctx context.Context, c *testjob.Child, cfg muster.Config) error {
 			err = everyCollective(ctx, g, 300*kib)
 		case "barrier":
 			err = g.Barrier(ctx)
+		case "health":
+			err = g.Err()
 		case "split by parity":
 			_, err = g.Split(ctx, parity(g.Rank()), 0)
 		case "abort":

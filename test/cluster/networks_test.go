@@ -265,7 +265,7 @@ func TestHostWithoutIPv6IsToldSo(t *testing.T) {
 	h.filter("ip saddr " + lanAddr(1) + " tcp dport != 7000 ct state new drop")
 	h.env = append(h.env, "MUSTER_FAILURE_TIMEOUT=1s")
 	lost := startRanks(hosts, "./app", rootOnNode1)[0].event(Lost, 0)
-	if !strings.Contains(lost.Err, "no IPv6 address") || strings.Contains(lost.Err, "ports") || !slices.Equal(lost.Blamed, []int{0}) {
+	if !strings.Contains(lost.Err, "no IPv6 address") || strings.Contains(lost.Err, "ports") || strings.Contains(lost.Err, "descriptors") || !slices.Equal(lost.Blamed, []int{0}) {
 		t.Errorf("ranks %v are blamed: %s", lost.Blamed, lost.Err)
 	}
 }

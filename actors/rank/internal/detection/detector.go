@@ -4,9 +4,11 @@
 package detection
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/actors/rank/internal/clock"
@@ -70,13 +72,17 @@ func (d *Detector) onTrouble(p *peers.Peer, down *mesh.Down) {
 	d.groups.Troubled(p)
 }
 
-// OnExhausted blames this rank, which has run out of descriptors or ports.
+// OnExhausted blames this rank, which lacks descriptors or something else that a connection needs.
 func (d *Detector) OnExhausted(err error) {
 	d.blameSelf(Shortage(err, d.peers.Table.Seats))
 }
 
-// Shortage adds to such an error what a rank in a job of that size needs.
+// Shortage returns the text of such an error. If it is about descriptors, that says
+// how many a rank in a job of that size needs.
 func Shortage(err error, size int) string {
+	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		return err.Error()
+	}
 	const others = 16 // for the root, the listeners and the runtime
 	return fmt.Sprintf("%v; a rank needs one connection for each peer that it talks to, so up to %d descriptors", err, size+others)
 }
