@@ -47,5 +47,8 @@ func newCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	cmd.AddCommand(newRunCommand(), newRootCommand(), newStatusCommand(), newBenchCommand())
+	for _, sub := range cmd.Commands() {
+		sub.Flags().VisitAll(readDecimal)
+	}
 	return cmd
 }

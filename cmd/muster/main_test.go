@@ -72,7 +72,7 @@ func TestBadInputNamesItsCauseAndNoSecret(t *testing.T) {
 		{"", "status --timeout 0", "must be positive"},
 		{"", "status --stacks 0 --watch", "[stacks watch]"},
 		{"MUSTER_ID=" + token + "x", "status", "MUSTER_ID"},
-		{"", "bench --ops gather", `bad operation "gather"`},
+		{"", "bench --ops gossip", `bad operation "gossip"`},
 		{"", "bench --ops roundtrip:8", "needs two ranks"},
 		{"", "bench --time 0", "must be positive"},
 		{"", "bench --ranks-per-host -1", "must not be negative"},
