@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
@@ -77,6 +78,9 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 	}
 	s.lives[l.rank] = nil
 	s.alive--
+	if _, maySpare := l.Handle.(process.Freezable); maySpare && l.note == frozenNote && process.OwnExit(m.err) {
+		l.note = "" // it was writing a core file, or under a debugger
+	}
 	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}
 	if s.phase == running && l.stopped && exit.Err == nil { // a straggler, which needs replacing all the same
 		exit.Err = restart.ErrUnfinished
@@ -156,6 +160,8 @@ func (s *supervisor) restartAll(ctx actor.Context) {
 	s.after(ctx, delay, s.startOnceRootIsFit)
 }
 
+const frozenNote = "killed because it had stopped responding"
+
 // unresponsive kills a frozen member, whose exit is then a failure like any other.
 func (s *supervisor) unresponsive(m messages.Member) {
 	if m.Rank < 0 || m.Rank >= len(s.lives) {
@@ -165,6 +171,10 @@ func (s *supervisor) unresponsive(m messages.Member) {
 	if l == nil || (m.Since != 0 && m.Since <= l.after) {
 		return // the news is of a predecessor
 	}
-	l.note = "killed because it had stopped responding"
-	l.Kill()
+	l.note = frozenNote
+	if handle, ok := l.Handle.(process.Freezable); ok {
+		handle.KillFrozen()
+	} else {
+		l.Kill()
+	}
 }

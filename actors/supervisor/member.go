@@ -118,6 +118,9 @@ func summary(err error) string {
 // and Kill SIGKILL, and the group is killed when the process exits or the
 // supervisor's own process dies. It has no controlling terminal. On Windows both
 // kill the process alone.
+//
+// On Linux, Kill waits up to 10 minutes for a core file that is being written, and a
+// process that a debugger has stopped is not killed as frozen.
 type Process struct {
 	// Command returns a command that has not been started. The seat's variables
 	// are added to its environment. The member exits only after all its output
@@ -132,9 +135,9 @@ type Process struct {
 func (p Process) Start(_ actor.Context, seat Seat, exit func(error)) Handle {
 	cmd := p.Command(seat)
 	cmd.Env = append(cmd.Environ(), seat.Environ()...)
-	return process.Start(cmd, func(pid int) {
-		if p.Started != nil {
-			p.Started(seat, pid)
-		}
-	}, exit)
+	hooks := process.Hooks{Exit: exit}
+	if p.Started != nil {
+		hooks.Started = func(pid int) { p.Started(seat, pid) }
+	}
+	return process.Start(cmd, hooks)
 }

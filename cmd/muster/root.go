@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/cmd/muster/internal/launch"
 	"github.com/muster/muster/internal/environ"
 )
 
@@ -47,7 +48,7 @@ func serveRoot(cmd *cobra.Command, listen string) error {
 			return err
 		}
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(cmd.Context(), launch.Heeded(os.Interrupt, syscall.SIGTERM)...)
 	defer stop()
 	root, err := muster.NewRoot(cfg)
 	if err != nil {

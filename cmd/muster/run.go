@@ -51,6 +51,7 @@ srun and in a Kubernetes Indexed Job, --nodes, --node-rank and --addr have defau
 	flags.IntVar(&o.MaxRestarts, "max-restarts", supervisor.DefaultMaxRestarts, "recover from at most `N` incidents in the whole job")
 	flags.DurationVar(&o.Grace, "grace", supervisor.DefaultGrace, "time between SIGTERM and SIGKILL")
 	flags.StringVar(&o.LogDir, "log-dir", "", "also keep the output in `DIR`, in a file per rank and attempt")
+	flags.BoolVar(&o.Raw, "raw", false, "pass the output on as it is, with no prefix, as progress bars need")
 	flags.IntVar(&o.Nodes, "nodes", 0, "the job has `K` hosts, with a launcher on each")
 	flags.IntVar(&o.NodeRank, "node-rank", 0, "this is host `I`, from 0 to K-1")
 	flags.StringVar(&o.Addr, "addr", "", "the launchers meet at `HOST:PORT`, on host 0")

@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,13 +17,19 @@ type cluster struct {
 	t         *testing.T
 	dir, addr string
 	flags     string
+	env       []string
 	program   []string
 	nodes     [3]*launched
 }
 
 func startCluster(t *testing.T, flags string, program ...string) *cluster {
 	t.Helper()
-	c := &cluster{t: t, dir: t.TempDir(), addr: unusedAddr(t), flags: flags, program: program}
+	return startClusterWith(t, nil, flags, program...)
+}
+
+func startClusterWith(t *testing.T, env []string, flags string, program ...string) *cluster {
+	t.Helper()
+	c := &cluster{t: t, dir: t.TempDir(), addr: unusedAddr(t), flags: flags, env: env, program: program}
 	for _, node := range []int{2, 0, 1} {
 		c.start(node)
 	}
@@ -31,7 +39,7 @@ func startCluster(t *testing.T, flags string, program ...string) *cluster {
 func (c *cluster) start(node int) {
 	c.t.Helper()
 	flags := fmt.Sprintf("-n 2 --nodes 3 --node-rank %d --addr %s %s", node, c.addr, c.flags)
-	c.nodes[node] = follow(c.t, launcherCommand(c.dir, []string{"MUSTER_SECRET=hunter2"}, flags, c.program...))
+	c.nodes[node] = follow(c.t, launcherCommand(c.dir, append([]string{"MUSTER_SECRET=hunter2"}, c.env...), flags, c.program...))
 }
 
 func (c *cluster) up(epoch int) (pids []int) {
@@ -160,5 +168,71 @@ func TestRunNodesFindTheirPlaceInTheEnvironment(t *testing.T) {
 		nodes[1].expect(`^\[2\] 2/3 1/2 1 %d$`, port)
 		nodes[0].exits(0)
 		nodes[1].exits(0)
+	}
+}
+
+func TestRunNodesThatCannotReachEachOtherGiveUp(t *testing.T) {
+	// Only --addr can be reached: nothing listens where the launchers say that they do.
+	addr := unusedAddr(t)
+	var nodes []*launched
+	for node := range 2 {
+		env := []string{"MUSTER_ADVERTISE=" + unusedAddr(t), "MUSTER_LISTEN=127.0.0.1", "MUSTER_TCP_ONLY=1"}
+		nodes = append(nodes, follow(t, launcherCommand(t.TempDir(), env, fmt.Sprintf("-n 1 --nodes 2 --node-rank %d --addr %s", node, addr), "true")))
+	}
+	for _, l := range nodes {
+		l.exits(1)
+		l.expect(`^muster: .*lost each other 2 times in a row.* 127\.0\.0\.1:30\d\d\d`)
+		l.expect(`^muster: .*MUSTER_PORTS`)
+	}
+}
+
+func TestRunNodesRunNoFinishedRankAgain(t *testing.T) {
+	// Only node 2's ranks stay. Each restart of rank 4 shows that orders have gone round.
+	c := startCluster(t, "--restart failed", shell(`
+		echo $RANK >>ran; echo up $((TORCHELASTIC_RESTART_COUNT + 1)) $$
+		[ $RANK -lt 4 ] && exit
+		for i in $(seq 1200); do [ -e finish ] && exit; [ -e fail$RANK ] && rm fail$RANK && exit 1; sleep 0.05; done`)...)
+	awaitGone(t, c.up(1)[:4]...)
+	c.nodes[2].touch("fail4")
+	c.nodes[2].up(2, 4, 5)
+	for _, node := range []int{1, 0} {
+		c.nodes[node].kill()
+		c.nodes[2].expect(`^muster: lost the launcher of .*node %d `, node)
+		c.start(node)
+		c.nodes[2].touch("fail4")
+		c.nodes[2].up(4-node, 4, 5)
+	}
+	c.nodes[2].touch("finish")
+	c.exits(0, "the job finished after 3 restarts")
+	ran, err := os.ReadFile(filepath.Join(c.dir, "ran"))
+	if got := slices.Sorted(strings.FieldsSeq(string(ran))); err != nil || strings.Join(got, "") != "012344445" {
+		t.Errorf("these ranks ran: %v, %v", got, err)
+	}
+}
+
+func TestRunNodesStopAtASignalWhileOneIsAway(t *testing.T) {
+	for _, how := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		for _, nodes := range [][3]int{{2, 0, 1}, {2, 1, 0}, {0, 1, 2}} {
+			away, signalled, other := nodes[0], nodes[1], nodes[2]
+			t.Run(fmt.Sprintf("node %d %v, node %d signalled", away, how, signalled), func(t *testing.T) {
+				if how == syscall.SIGSTOP {
+					slow(t)
+				}
+				// Nobody notices in time that a launcher is stopped.
+				c := startClusterWith(t, []string{"MUSTER_FAILURE_TIMEOUT=1h"}, "--grace 2s",
+					shell(`trap 'echo saved; exit' TERM; (echo up 1 $$; exec sleep 120) & wait`)...)
+				c.up(1)
+				c.nodes[away].signal(how)
+				if how == syscall.SIGKILL {
+					c.nodes[signalled].expect("lost the launcher")
+				}
+				c.nodes[signalled].signal(syscall.SIGTERM)
+				for _, node := range []int{signalled, other} {
+					c.nodes[node].exits(143)
+					c.nodes[node].expect(`^\[%d\] saved$`, 2*node)
+					c.nodes[node].expect(`^muster: the job was stopped by signal 15 .* node %d$`, signalled)
+				}
+			})
+		}
 	}
 }

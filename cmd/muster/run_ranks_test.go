@@ -29,6 +29,7 @@ func init() {
 	programs := map[string]func(context.Context, muster.Config) error{
 		"steady": steady, "barrier": barrier, "late": lateCulprit, "leaver": leaver, "saver": saver,
 		"announcer": announcer, "gentle": gentle,
+		"panic": panicker,
 	}
 	cfg, err := muster.FromEnv()
 	if err == nil {
@@ -176,6 +177,14 @@ func saver(ctx context.Context, cfg muster.Config) error {
 	}
 	fmt.Println("saved")
 	return g.Close()
+}
+
+// panicker dies with the stacks of a rank that has joined.
+func panicker(ctx context.Context, cfg muster.Config) error {
+	if _, err := muster.Join(ctx, cfg); err != nil {
+		return err
+	}
+	panic("no such shard")
 }
 
 // reportUsage makes a launcher or rank print what it holds at each SIGWINCH.

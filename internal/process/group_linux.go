@@ -1,11 +1,9 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"os/exec"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -38,12 +36,18 @@ func tie(group int) (cut func(), err error) {
 		for _, end := range ends {
 			_ = unix.Close(end)
 		}
+		// gVisor signals only the leader. If a process has that pid, it is the leader
+		// and about to die, or the number has passed to another group.
+		if errors.Is(unix.Kill(group, 0), unix.ESRCH) {
+			_ = unix.Kill(-group, unix.SIGKILL)
+		}
 	}
 	for _, end := range ends {
-		_, owner := unix.FcntlInt(uintptr(end), unix.F_SETOWN, -group)
-		_, signal := unix.FcntlInt(uintptr(end), unix.F_SETSIG, int(unix.SIGKILL))
+		// The owner comes last: under gVisor, arming an end that is ready signals it.
 		_, async := unix.FcntlInt(uintptr(end), unix.F_SETFL, unix.O_ASYNC)
-		if err := errors.Join(owner, signal, async); err != nil {
+		_, signal := unix.FcntlInt(uintptr(end), unix.F_SETSIG, int(unix.SIGKILL))
+		_, owner := unix.FcntlInt(uintptr(end), unix.F_SETOWN, -group)
+		if err := errors.Join(async, signal, owner); err != nil {
 			cut()
 			return nil, os.NewSyscallError("fcntl", err)
 		}
@@ -57,17 +61,11 @@ func onlyZombies(group int) (found bool) {
 	if adopter.Load() != nil {
 		return false // this process reaps them at once
 	}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
+	for _, pid := range allProcesses() {
 		if its, _ := unix.Getpgid(pid); its != group {
 			continue
 		}
-		status, _ := os.ReadFile("/proc/" + entry.Name() + "/status")
-		if !bytes.Contains(status, []byte("\nState:\tZ")) {
+		if !statusOf(pid).inState("Z") {
 			return false
 		}
 		found = true

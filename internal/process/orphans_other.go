@@ -3,4 +3,4 @@
 package process
 
 // AdoptOrphans does nothing: only Linux hands orphans to an ancestor.
-func AdoptOrphans() error { return nil }
+func AdoptOrphans(func(string)) error { return nil }

@@ -5,10 +5,12 @@ package process
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,69 +18,86 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// KillWait bounds the wait for a killed process, which may be stuck in a driver
-// or on a dead file server.
-const KillWait = 5 * time.Second
+// outputWait is how long an exit waits for its output, with Hooks.CloseOutput.
+const outputWait = time.Second
 
-// ErrStuck is the exit of a process that outlasted KillWait.
-var ErrStuck = fmt.Errorf("was still running or writing its output %v after SIGKILL", KillWait)
+// Hooks tell the owner of a Process what becomes of it. All but Exit may be nil.
+type Hooks struct {
+	// Started is called if the command starts.
+	Started func(pid int)
+	// Exit is called once, with nil, a *messages.ExitError, an error that matches
+	// messages.ErrCannotStart, or one that names a process that outlasted SIGKILL.
+	Exit func(error)
+	// Notice is told why a kill is put off or has failed, in words that can follow
+	// a name for the process.
+	Notice func(text string)
+	// Log gets both streams as they are read, ahead of Stdout and Stderr.
+	Log io.Writer
+	// CloseOutput has the command's Stdout and Stderr closed, each when it has taken
+	// all of its stream. Exit then waits only briefly for that; otherwise it waits
+	// until the process is killed.
+	CloseOutput bool
+}
 
-// Process is a command and, on Unix, its process group. No method blocks.
+// Process is a command and, on Unix, its process group. Only Warn blocks.
 type Process struct {
-	exit func(error)
+	hooks       Hooks
+	out         *output
+	ending      sync.Once
+	killing     sync.Once
+	accusations atomic.Uint64 // calls of KillFrozen
+	overdue     chan struct{} // closed KillWait after SIGKILL
 
 	mu     sync.Mutex
 	os     *os.Process // nil before the start and after the end
-	asked  os.Signal   // by Stop or Kill, perhaps before the start
-	ended  bool
-	giveUp *time.Timer
+	asked  os.Signal   // by Stop or KillNow, perhaps before the start
+	reaped bool
 }
 
-// Start runs cmd in the background. It calls started if the command starts, and
-// in any case exit, once: with nil, a *messages.ExitError, ErrStuck or an error
-// that matches messages.ErrCannotStart.
-func Start(cmd *exec.Cmd, started func(pid int), exit func(error)) *Process {
-	p := &Process{exit: exit}
+// Start runs cmd in the background.
+func Start(cmd *exec.Cmd, hooks Hooks) *Process {
+	p := &Process{hooks: hooks, overdue: make(chan struct{})}
+	var err error
+	if p.out, err = capture(cmd, hooks); err != nil {
+		go p.end(cannotStart(cmd, err))
+		return p
+	}
 	go func() {
 		// Linux sends the parent-death signal when the thread that forked ends.
 		runtime.LockOSThread()
-		err := p.run(cmd, started)
+		err := p.run(cmd)
 		runtime.UnlockOSThread()
 		p.end(err)
 	}()
 	return p
 }
 
-func (p *Process) run(cmd *exec.Cmd, started func(pid int)) error {
-	out, err := capture(cmd)
-	if err != nil {
-		return fmt.Errorf("%w: %w", messages.ErrCannotStart, err)
-	}
+func (p *Process) run(cmd *exec.Cmd) error {
 	var release func()
-	if err = feed(cmd); err == nil {
+	err := feed(cmd)
+	if err == nil {
 		release, err = spawn(cmd)
 	}
-	out.closeChildEnds()
+	p.out.closeChildEnds()
 	if err != nil {
-		out.drain()
-		return fmt.Errorf("%w: %w", messages.ErrCannotStart, err)
+		return cannotStart(cmd, err)
 	}
 	p.attach(cmd.Process)
-	started(cmd.Process.Pid)
+	if p.hooks.Started != nil {
+		p.hooks.Started(cmd.Process.Pid)
+	}
 	err = cmd.Wait()
 	p.awaitGroup(cmd.Process)
-	p.attach(nil)
+	p.detach()
 	release()
-	stderr := out.drain()
 
 	if _, failed := errors.AsType[*exec.ExitError](err); !failed {
 		return err
 	}
-	failure := exitError(cmd.Process.Pid, cmd.ProcessState.ExitCode(), 0)
+	failure := &messages.ExitError{Host: hostname(), PID: cmd.Process.Pid, Code: cmd.ProcessState.ExitCode()}
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		failure = exitError(cmd.Process.Pid, 128+int(status.Signal()), status.Signal())
+		failure.Code, failure.Signal = 128+int(status.Signal()), status.Signal()
 	}
-	failure.Stderr = stderr
 	return failure
 }
 
@@ -96,65 +115,88 @@ func (p *Process) stopping() bool {
 	return p.asked == syscall.SIGTERM
 }
 
-func exitError(pid, code int, signal syscall.Signal) *messages.ExitError {
+func hostname() string {
 	host, _ := os.Hostname() // the pid still tells something
-	return &messages.ExitError{Host: fault.Text(host), PID: pid, Code: code, Signal: signal}
+	return fault.Text(host)
 }
+
+// who returns text such as "node-b pid 4121".
+func who(pid int) string { return fmt.Sprintf("%s pid %d", hostname(), pid) }
 
 func (p *Process) attach(running *os.Process) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.os = running
-	if running != nil && p.asked != nil {
+	if p.asked != nil {
 		signalGroup(running, p.asked)
 	}
 }
 
-func (p *Process) end(err error) {
+func (p *Process) detach() {
 	p.mu.Lock()
-	first := !p.ended
-	p.ended = true
-	if p.giveUp != nil {
-		p.giveUp.Stop()
-	}
-	p.mu.Unlock()
-	if first {
-		p.exit(err)
+	defer p.mu.Unlock()
+	p.os, p.reaped = nil, true
+}
+
+// leader returns the process that was started, or nil unless it is running.
+func (p *Process) leader() *os.Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.os
+}
+
+func (p *Process) notice(format string, args ...any) {
+	if p.hooks.Notice != nil {
+		p.hooks.Notice(fmt.Sprintf(format, args...))
 	}
 }
 
-// Signal sends sig to the group, if it is running.
-func (p *Process) Signal(sig os.Signal) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.os != nil {
-		signalGroup(p.os, sig)
-	}
+// end collects the rest of the output and reports the exit.
+func (p *Process) end(err error) {
+	p.ending.Do(func() {
+		p.detach()
+		read, written := p.out.drain()
+		select {
+		case <-read:
+		case <-p.overdue:
+		}
+		if failure, ok := errors.AsType[*messages.ExitError](err); ok {
+			failure.Stderr = p.out.tail.lines()
+		}
+		var impatient <-chan time.Time
+		if p.hooks.CloseOutput {
+			impatient = time.After(outputWait)
+		}
+		select {
+		case <-written:
+		case <-impatient:
+		case <-p.overdue:
+		}
+		p.hooks.Exit(err)
+	})
+}
+
+// Warn sends sig to those of the process's group and descendants that handle it,
+// and reports whether there were any. A wrapper script would die of it. Only
+// Linux tells who handles a signal: elsewhere the whole group gets it.
+func (p *Process) Warn(sig os.Signal) bool {
+	leader := p.leader()
+	return leader != nil && warn(leader, sig)
 }
 
 // Stop sends the group SIGTERM, as soon as there is one.
-func (p *Process) Stop() {
+func (p *Process) Stop() { p.terminate(syscall.SIGTERM) }
+
+// terminate reports whether it did anything: no signal is sent twice, or after SIGKILL.
+func (p *Process) terminate(sig os.Signal) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.terminate(syscall.SIGTERM)
-}
-
-// Kill sends the group SIGKILL. The exit follows within KillWait.
-func (p *Process) Kill() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ended || p.giveUp != nil {
-		return
+	if p.asked == sig || p.asked == syscall.SIGKILL {
+		return false
 	}
-	p.terminate(syscall.SIGKILL)
-	p.giveUp = time.AfterFunc(KillWait, func() { p.end(ErrStuck) })
-}
-
-func (p *Process) terminate(sig os.Signal) {
-	if p.asked != syscall.SIGKILL {
-		p.asked = sig
-	}
+	p.asked = sig
 	if p.os != nil {
 		signalGroup(p.os, sig)
 	}
+	return true
 }

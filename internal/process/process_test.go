@@ -27,7 +27,7 @@ func script(t *testing.T, text string) *exec.Cmd {
 // start returns a process and a function that waits for its exit.
 func start(t *testing.T, cmd *exec.Cmd) (p *Process, wait func() error) {
 	exit := make(chan error, 1)
-	p = Start(cmd, func(int) {}, func(err error) { exit <- err })
+	p = Start(cmd, Hooks{Exit: func(err error) { exit <- err }})
 	t.Cleanup(p.Kill)
 	return p, func() error {
 		t.Helper()

@@ -62,6 +62,37 @@ func TestRunBehindAFirewall(t *testing.T) {
 	startNodes(hosts, acrossHosts("", "./app"), "MUSTER_PORTS=7100-7107").completes(6, 1)
 }
 
+func TestRunGivesUpBehindAFirewallThatAdmitsOnlyItsAddress(t *testing.T) {
+	hosts := connect(newHosts(t, 3))
+	for _, h := range hosts {
+		h.filter("iif lo accept", "ct state established,related accept", "tcp dport 7000 accept", "meta l4proto tcp drop")
+	}
+	for _, p := range startNodes(hosts, acrossHosts("", "true"), shortTimeout) {
+		p.failsSaying("10.0.0.")
+		p.says("MUSTER_PORTS")
+	}
+}
+
+func TestRunUnderGVisor(t *testing.T) {
+	h := newHost(t, "node1")
+	const sandbox = "runsc --network=none --ignore-cgroups --root /run/runsc do "
+	p := h.start(sandbox + "muster run -n 2 --restart never -- " + binDir + "/probe")
+	job{p}.completes(2, 1)
+
+	// The fifo is open for as long as the rank, or its child, lives.
+	for _, script := range []string{
+		`muster run -n 1 -- sh -c 'exec 3>held; sleep 600 &' & cat held`,
+		`muster run -n 1 -- sh -c 'exec sleep 600 >held' & exec 4<held; kill -KILL $!; cat <&4`,
+	} {
+		h.write("end.sh", "cd /dev/shm; mkfifo held; "+script)
+		h.run(sandbox + "sh " + h.dir + "/end.sh")
+	}
+}
+
+func TestRunKeepsWhatPythonPrintedBeforeACrash(t *testing.T) {
+	newHost(t, "node1").start(`muster run -n 1 --restart never -- python3 -c 'import os; print("step", 6 + 1); os.kill(os.getpid(), 9)'`).failsSaying("[0] step 7")
+}
+
 func TestRunHasOneBudgetAndOneVerdict(t *testing.T) {
 	hosts := decoyedHosts(t, 3)
 	app, _ := longApp(t)

@@ -72,6 +72,9 @@ func (a *agent) obey(ctx context.Context, g *muster.Group) (outcome, error) {
 			return outcome{}, err
 		}
 		a.console.say(o.Notes...)
+		if o.Interrupt != nil {
+			a.cancel(*o.Interrupt)
+		}
 		if o.Outcome != nil {
 			return *o.Outcome, nil
 		}
@@ -101,10 +104,13 @@ func (a *agent) carryOut(o orders) error {
 				a.record(exitReport(want, a.NodeRank, err))
 			})
 		}
-		if want.Kill {
-			life.process.Kill()
-		} else if want.Stop && !life.Stop {
+		if want.Stop && !life.Stop {
 			life.process.Stop()
+		}
+		if want.Frozen > life.Frozen {
+			life.process.KillFrozen()
+		} else if want.Kill && want.Frozen == 0 {
+			life.process.Kill()
 		}
 		life.order = want
 	}

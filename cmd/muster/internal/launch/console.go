@@ -2,40 +2,106 @@ package launch
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
-	"regexp"
+	"os"
 	"sync"
-	"unicode"
-	"unicode/utf8"
+	"sync/atomic"
+	"time"
 
 	"github.com/muster/muster/internal/fault"
 )
 
-// maxLine is the length at which a rank's line is broken.
-const maxLine = 1 << 20
+const (
+	// maxQueued bounds the launcher's own messages that wait for stderr's reader.
+	maxQueued = 1024
+	// readerWait is how long a failed job waits for a reader that takes nothing.
+	readerWait = 5 * time.Second
+)
 
-var colour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\x1b\[[\d;:]{0,64}m`) })
-
-// console is the launcher's output. It writes whole lines and ignores errors: a
-// job does not fail because its reader has left.
+// console is the launcher's output. It ignores errors: a job does not fail because
+// its reader has left. Only the ranks ever wait for a slow reader.
 type console struct {
-	mu             sync.Mutex // one for both streams, which are often one pipe
 	stdout, stderr io.Writer
+	out, err       *outlet // the same one if both streams lead to one file
+	own            chan []byte
 }
 
-func (c *console) write(to io.Writer, lines []byte) {
-	if len(lines) > 0 {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		_, _ = to.Write(lines)
+// outlet keeps the writes to one file whole, and counts what is yet to come.
+type outlet struct {
+	mu      sync.Mutex
+	writes  atomic.Uint64
+	writers atomic.Int64 // processes and queued messages
+	idle    bell
+}
+
+func newConsole(stdout, stderr io.Writer) *console {
+	c := &console{stdout: stdout, stderr: stderr, err: &outlet{idle: newBell()}, own: make(chan []byte, maxQueued)}
+	if c.out = c.err; !sameFile(stdout, stderr) {
+		c.out = &outlet{idle: newBell()}
+	}
+	go func() {
+		for message := range c.own {
+			c.err.write(stderr, message)
+			c.err.release()
+		}
+	}()
+	return c
+}
+
+func sameFile(a, b io.Writer) bool {
+	stat := func(w io.Writer) (info os.FileInfo) {
+		if file, ok := w.(*os.File); ok {
+			info, _ = file.Stat() // nil is the same as nothing
+		}
+		return info
+	}
+	return os.SameFile(stat(a), stat(b))
+}
+
+func (o *outlet) write(to io.Writer, data []byte) {
+	if len(data) > 0 {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		_, _ = to.Write(data)
+		o.writes.Add(1)
 	}
 }
 
-// Write takes the launcher's own log.
-func (c *console) Write(line []byte) (int, error) {
-	c.write(c.stderr, line)
-	return len(line), nil
+func (o *outlet) hold() { o.writers.Add(1) }
+
+func (o *outlet) release() {
+	if o.writers.Add(-1) == 0 {
+		o.idle.ring()
+	}
+}
+
+// flush reports whether all has been written. It gives up when the reader has taken
+// nothing for readerWait, or after that long in any case once ctx has ended.
+func (o *outlet) flush(ctx context.Context) bool {
+	for o.writers.Load() > 0 {
+		before := o.writes.Load()
+		select {
+		case <-o.idle:
+		case <-time.After(readerWait):
+			if o.writes.Load() == before || ctx.Err() != nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Write takes the launcher's own log, and never blocks.
+func (c *console) Write(message []byte) (int, error) {
+	c.err.hold()
+	select {
+	case c.own <- bytes.Clone(message):
+	default:
+		c.err.release()
+	}
+	return len(message), nil
 }
 
 // say prints the launcher's own lines.
@@ -44,80 +110,45 @@ func (c *console) say(lines ...string) {
 	for _, line := range lines {
 		out = fmt.Appendf(out, "muster: %s\n", fault.Text(line))
 	}
-	c.write(c.stderr, out)
-}
-
-func (c *console) streams(rank int) (stdout, stderr *stream) {
-	prefix := fmt.Sprintf("[%d] ", rank)
-	return &stream{console: c, to: c.stdout, prefix: prefix}, &stream{console: c, to: c.stderr, prefix: prefix}
-}
-
-// stream cuts one rank's stdout or stderr into lines. A carriage return ends a
-// line too, so that a progress bar is seen but cannot overwrite the prefix.
-type stream struct {
-	console   *console
-	to        io.Writer
-	prefix    string
-	line      []byte
-	endedByCR bool
-}
-
-func (s *stream) Write(data []byte) (int, error) {
-	var out []byte
-	for _, b := range data {
-		switch {
-		case b == '\n' && s.endedByCR, b == '\r' && len(s.line) == 0:
-		case b == '\n', b == '\r':
-			out = s.endLine(out)
-			s.endedByCR = b == '\r'
-		default:
-			if len(s.line) >= maxLine && (utf8.RuneStart(b) || len(s.line) >= maxLine+utf8.UTFMax) {
-				out = s.endLine(out)
-			}
-			s.line = append(s.line, b)
-		}
-		s.endedByCR = s.endedByCR && b == '\r'
-	}
-	s.console.write(s.to, out)
-	return len(data), nil
-}
-
-// finish prints a last line that has no end.
-func (s *stream) finish() {
-	if len(s.line) > 0 {
-		s.console.write(s.to, s.endLine(nil))
+	if out != nil {
+		_, _ = c.Write(out)
 	}
 }
 
-func (s *stream) endLine(out []byte) []byte {
-	out = appendHarmless(append(out, s.prefix...), s.line)
-	s.line = s.line[:0]
-	return append(out, '\n')
-}
-
-// appendHarmless keeps text, tabs and colours, and escapes every other byte. A
-// colour ends with its line.
-func appendHarmless(out, line []byte) []byte {
-	const reset = "\x1b[0m"
-	var coloured bool
-	for len(line) > 0 {
-		r, size := utf8.DecodeRune(line)
-		harmless := r == '\t' || (!unicode.IsControl(r) && (r != utf8.RuneError || size > 1))
-		if r == '\x1b' {
-			if code := colour().Find(line[:min(len(line), 80)]); code != nil {
-				size, harmless, coloured = len(code), true, !bytes.Equal(code, []byte(reset))
+// conclude prints the verdict after the ranks' stderr, waits for the readers, and
+// returns the exit code. A job that has succeeded waits until they have it all or
+// ctx ends, like any program in a pipeline: 0 must not hide a loss.
+func (c *console) conclude(ctx context.Context, end outcome) int {
+	flush := func(o *outlet) bool {
+		for warned := false; !o.flush(ctx); warned = true {
+			switch {
+			case end.Code != 0:
+				return false
+			case ctx.Err() != nil:
+				end.Code = cancelled(context.Cause(ctx)).Code
+				return false
+			case !warned && o != c.err:
+				c.say("the job has finished; waiting for its stdout to be read")
 			}
 		}
-		if harmless {
-			out = append(out, line[:size]...)
-		} else {
-			size = 1
-			out = fmt.Appendf(out, `\x%02x`, line[0])
-		}
-		line = line[size:]
+		return true
 	}
-	if coloured {
-		out = append(out, reset...)
+	heard := flush(c.err)
+	c.say(end.Lines...)
+	if c.out != c.err && !flush(c.out) {
+		c.say("stdout is not being read, so the rest of it is dropped")
 	}
-	return out
+	if heard {
+		flush(c.err)
+	}
+	return end.Code
+}
+
+// streams returns the stdout and stderr of a rank's process. Close both.
+func (c *console) streams(rank int, raw bool) (stdout, stderr *stream) {
+	open := func(o *outlet, to io.Writer) *stream {
+		o.hold()
+		return &stream{outlet: o, to: to, raw: raw, prefix: fmt.Sprintf("[%d] ", rank)}
+	}
+	return open(c.out, c.stdout), open(c.err, c.stderr)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
 
@@ -22,12 +23,13 @@ type coordinator struct {
 	changed bell
 	cancel  context.CancelCauseFunc
 
-	mu      sync.Mutex
-	job     job
-	nodes   []nodeState
-	lives   []*remoteLife // by rank; nil where none runs
-	port    masterPort
-	outcome *outcome
+	mu        sync.Mutex
+	job       job
+	nodes     []nodeState
+	lives     []*remoteLife // by rank; nil where none runs
+	port      masterPort
+	interrupt *interrupt
+	outcome   *outcome
 	// inherited holds, by rank, what became of the processes that an earlier
 	// coordinator started. The supervisor's first start adopts them.
 	inherited map[int]lifeReport
@@ -57,6 +59,9 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 		c.nodes = append(c.nodes, nodeState{instance: h.Instance, first: first, end: end})
 		for rank := first; rank < end && known.RootPort != 0; rank++ {
 			c.inherited[rank] = lifeReport{Rank: rank, Attempt: -1, Exited: true, Other: lostWith(node)}
+			if known.Done.Has(rank) {
+				c.inherited[rank] = lifeReport{Rank: rank, Attempt: -1, Exited: true}
+			}
 		}
 		for _, life := range h.Report.Lives {
 			c.inherited[life.Rank] = life
@@ -102,6 +107,10 @@ func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(err
 		c.update(last)
 		return life
 	}
+	if c.job.Done.Has(seat.Rank) { // only RestartAll runs a finished rank again, and then all of them
+		c.setDone(nil)
+		c.touchAll()
+	}
 	var err error
 	if life.MasterPort, err = c.port.of(seat.Attempt); err != nil {
 		c.exited(life, err)
@@ -110,14 +119,28 @@ func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(err
 	return life
 }
 
-func (l *remoteLife) Stop() { l.set(&l.order.Stop) }
-func (l *remoteLife) Kill() { l.set(&l.order.Kill) }
+func (l *remoteLife) Stop() { l.change(func(o *order) { o.Stop = true }) }
+func (l *remoteLife) Kill() { l.change(func(o *order) { o.Kill, o.Frozen = true, 0 }) }
 
-func (l *remoteLife) set(flag *bool) {
+// KillFrozen implements process.Freezable.
+func (l *remoteLife) KillFrozen() {
+	l.change(func(o *order) {
+		if !o.Kill || o.Frozen > 0 {
+			o.Kill, o.Frozen = true, o.Frozen+1
+		}
+	})
+}
+
+func (l *remoteLife) change(edit func(*order)) {
 	l.coordinator.mu.Lock()
 	defer l.coordinator.mu.Unlock()
-	*flag = true
+	edit(&l.order)
 	l.coordinator.touch(l.node)
+}
+
+func (c *coordinator) setDone(ranks ranges.Set) {
+	c.job.Done = ranks
+	c.job.Version++
 }
 
 func (c *coordinator) touch(node int) {
@@ -133,6 +156,12 @@ func (c *coordinator) touchAll() {
 
 func (c *coordinator) exited(life *remoteLife, err error) {
 	c.lives[life.Rank] = nil
+	if err == nil && !life.order.Stop {
+		c.setDone(c.job.Done.Union(ranges.Of(life.Rank)))
+		if life.node == 0 { // or else its own launcher remembers, and the news can wait
+			c.touchAll()
+		}
+	}
 	life.exit(err)
 }
 
@@ -152,8 +181,10 @@ func (c *coordinator) take(node int, r report) {
 			c.update(life)
 		}
 	}
-	if r.Interrupt != nil {
+	if r.Interrupt != nil && c.interrupt == nil {
+		c.interrupt = r.Interrupt
 		c.cancel(*r.Interrupt)
+		c.touchAll()
 	}
 }
 
@@ -209,7 +240,7 @@ func (c *coordinator) orders(node int) (o orders, changed bool) {
 	if !n.stale {
 		return orders{}, false
 	}
-	o = orders{Job: c.job, Notes: n.notes, Outcome: c.outcome}
+	o = orders{Job: c.job, Notes: n.notes, Interrupt: c.interrupt, Outcome: c.outcome}
 	n.stale, n.notes = false, nil
 	for _, life := range c.lives[n.first:n.end] {
 		if life != nil {

@@ -1,15 +1,13 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/actors/supervisor"
@@ -32,7 +30,7 @@ type host struct {
 func newHost(o Options, environ []string, out *console) *host {
 	// Under an outer torchrun, this would keep rank 0 from opening MASTER_PORT.
 	environ = slices.DeleteFunc(environ, func(v string) bool { return strings.HasPrefix(v, "TORCHELASTIC_USE_AGENT_STORE=") })
-	environ = append(defaultEnviron(o.Ranks), environ...) // the last of a name wins
+	environ = append(defaultEnviron(o.Ranks, environ), environ...) // the last of a name wins
 	return &host{
 		opts: o, program: exec.Command(o.Command[0], o.Command[1:]...), environ: environ,
 		console: out, running: map[int]*process.Process{},
@@ -41,32 +39,33 @@ func newHost(o Options, environ []string, out *console) *host {
 
 // start starts a rank whose last process has exited. It does not block.
 func (h *host) start(seat supervisor.Seat, localRank, masterPort int, exit func(error)) *process.Process {
-	stdout, stderr := h.console.streams(seat.Rank)
-	log := h.logFile(seat)
+	stdout, stderr := h.console.streams(seat.Rank, h.opts.Raw)
+	log := newLogFile(h.opts.LogDir, seat, h.console)
 	cmd := &exec.Cmd{
 		Path: h.program.Path, Args: h.program.Args, Err: h.program.Err,
 		Env:    slices.Concat(h.environ, seat.Environ(), h.torchrunEnviron(seat, localRank, masterPort)),
-		Stdout: io.MultiWriter(log, stdout),
-		Stderr: io.MultiWriter(log, stderr),
+		Stdout: stdout, Stderr: stderr,
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.exits.Add(1)
-	p := process.Start(cmd, func(int) { log.open() }, func(err error) {
-		defer h.exits.Done()
-		h.mu.Lock()
-		delete(h.running, seat.Rank)
-		h.mu.Unlock()
-		if !errors.Is(err, process.ErrStuck) { // or else its output is still being written
-			stdout.finish()
-			stderr.finish()
+	p := process.Start(cmd, process.Hooks{
+		Log:         log,
+		CloseOutput: true,
+		Started:     func(int) { log.open() },
+		Notice:      func(text string) { h.console.say(fmt.Sprintf("rank %d %s", seat.Rank, text)) },
+		Exit: func(err error) {
+			defer h.exits.Done()
+			h.mu.Lock()
+			delete(h.running, seat.Rank)
+			h.mu.Unlock()
 			log.close()
-		}
-		exit(err)
+			exit(err)
+		},
 	})
 	h.running[seat.Rank] = p
 	if h.killed {
-		p.Kill()
+		p.KillNow()
 	}
 	return p
 }
@@ -79,72 +78,28 @@ func (h *host) each(do func(*process.Process)) {
 	}
 }
 
+// warn sends sig to every process that handles it, and reports whether there is one.
+func (h *host) warn(sig os.Signal) bool {
+	var sent atomic.Bool
+	var sending sync.WaitGroup
+	h.each(func(p *process.Process) {
+		sending.Go(func() { sent.CompareAndSwap(false, p.Warn(sig)) })
+	})
+	sending.Wait()
+	return sent.Load()
+}
+
 // kill kills every rank, and any that is started later.
 func (h *host) kill() {
 	h.mu.Lock()
 	h.killed = true
 	h.mu.Unlock()
-	h.each((*process.Process).Kill)
+	h.each((*process.Process).KillNow)
 }
 
 // stop ends the ranks when there is no supervisor left to do it, and waits for them.
 func (h *host) stop() {
 	h.each((*process.Process).Stop)
-	defer time.AfterFunc(h.opts.Grace, h.kill).Stop()
+	defer time.AfterFunc(h.opts.Grace, func() { h.each((*process.Process).Kill) }).Stop()
 	h.exits.Wait()
-}
-
-func makeLogDir(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	probe, err := os.CreateTemp(dir, ".muster")
-	if err != nil {
-		return err
-	}
-	return errors.Join(probe.Close(), os.Remove(probe.Name()))
-}
-
-// logFile keeps the bytes of one process's two streams, if there is a log
-// directory. Its first error is reported and ends the log, but not the rank.
-type logFile struct {
-	open    func() *os.File // nil if there is no file
-	broken  bool
-	console *console
-}
-
-func (h *host) logFile(seat supervisor.Seat) *logFile {
-	log := &logFile{console: h.console}
-	log.open = sync.OnceValue(func() *os.File {
-		if h.opts.LogDir == "" {
-			return nil
-		}
-		file, err := os.Create(filepath.Join(h.opts.LogDir, fmt.Sprintf("rank-%d.attempt-%d.log", seat.Rank, seat.Attempt)))
-		if err != nil {
-			h.console.say("--log-dir: " + err.Error())
-		}
-		return file
-	})
-	return log
-}
-
-func (l *logFile) Write(data []byte) (int, error) {
-	if file := l.open(); file != nil && !l.broken {
-		_, err := file.Write(data)
-		l.report(err)
-	}
-	return len(data), nil
-}
-
-func (l *logFile) close() {
-	if file := l.open(); file != nil {
-		l.report(file.Close())
-	}
-}
-
-func (l *logFile) report(err error) {
-	if err != nil && !l.broken {
-		l.broken = true
-		l.console.say("--log-dir: " + err.Error())
-	}
 }

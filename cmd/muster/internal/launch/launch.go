@@ -28,6 +28,7 @@ type launcher struct {
 	console  *console
 	log      zerolog.Logger
 	host     *host
+	cancel   context.CancelCauseFunc // stops the job, given an interrupt
 	unlist   func()
 	claim    io.Closer // on the port of the job's root, for as long as the process runs
 }
@@ -36,29 +37,36 @@ type launcher struct {
 // that nothing was started. Run takes over the process's signals and orphans, so
 // it is the last thing that a program does.
 func Run(o Options, env environ.Env, stdout, stderr io.Writer) (code int, err error) {
-	l, err := newLauncher(o, env, &console{stdout: stdout, stderr: stderr})
+	l, err := newLauncher(o, env, newConsole(stdout, stderr))
 	if err != nil {
 		return 0, err
 	}
-	ctx := watchSignals(l.host)
-	if err := process.AdoptOrphans(); err != nil {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	l.cancel = cancel
+	l.watchSignals()
+	if err := process.AdoptOrphans(func(text string) { l.console.say(text) }); err != nil {
 		l.console.say("descendants that leave their process group will not be stopped: " + err.Error())
 	}
-	codes := make(chan int, 1)
-	go func() { codes <- l.run(ctx) }()
+	if warning := process.ScriptWarning(l.host.program); warning != "" {
+		l.console.say(warning)
+	}
+	ends := make(chan outcome, 1)
+	go func() { ends <- l.run(ctx) }()
 
+	var end outcome
 	select {
-	case code = <-codes:
+	case end = <-ends:
 	case <-ctx.Done():
 		select {
-		case code = <-codes:
+		case end = <-ends:
 		case <-time.After(l.Grace + process.KillWait + time.Second):
-			// Nobody reads the output, or another launcher takes longer.
+			// A core file, or another launcher, takes longer.
 			l.host.kill()
-			code = cancelled(context.Cause(ctx)).Code
+			end = cancelled(context.Cause(ctx))
 		}
 	}
-	return code, nil
+	return l.console.conclude(ctx, end), nil
 }
 
 func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
@@ -88,7 +96,7 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 	}, nil
 }
 
-func (l *launcher) run(ctx context.Context) int {
+func (l *launcher) run(ctx context.Context) outcome {
 	var end outcome
 	if l.Nodes == 1 {
 		end = l.runAlone(ctx)
@@ -98,8 +106,7 @@ func (l *launcher) run(ctx context.Context) int {
 	if l.unlist != nil {
 		l.unlist()
 	}
-	l.console.say(end.Lines...)
-	return end.Code
+	return end
 }
 
 func (l *launcher) runAlone(ctx context.Context) outcome {

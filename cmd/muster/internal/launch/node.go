@@ -8,17 +8,18 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/internal/origin"
-	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/netio"
 )
 
-// maxNamed bounds the nodes that one line names with host and pid.
-const maxNamed = 8
+// coordinatorWait is how long a signal waits for the coordinator to stop the ranks.
+const coordinatorWait = time.Second
 
 // node is one launcher's membership of the launchers' group.
 type node struct {
@@ -26,6 +27,7 @@ type node struct {
 	agent       *agent
 	coordinator *coordinator  // on node 0, once all have met
 	group       *muster.Group // the last that formed
+	relay       relay
 }
 
 func (l *launcher) runNode(ctx context.Context) outcome {
@@ -49,6 +51,7 @@ func (l *launcher) runNode(ctx context.Context) outcome {
 	end, shared := n.attend(ctx, id)
 	if !shared {
 		meeting.Abort(errors.New(end.Lines[0]))
+		l.host.stop() // meanwhile the root tells launchers that come late
 	}
 	return end
 }
@@ -56,7 +59,9 @@ func (l *launcher) runNode(ctx context.Context) outcome {
 // attend takes part in every epoch of the launchers' group. It returns the job's
 // outcome, and whether the other launchers have it too.
 func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bool) {
-	defer context.AfterFunc(ctx, func() { n.agent.interrupted(n.interrupt(ctx)) })()
+	defer n.relay.close()
+	leave := n.spreadInterrupt(ctx)
+	defer func() { leave(shared) }()
 	cfg := muster.Config{
 		ID: id, Rank: n.NodeRank, Size: n.Nodes, Net: n.settings.Net,
 		FailureTimeout: n.settings.FailureTimeout, Logger: n.log.With().Str("group", "launchers").Logger(),
@@ -66,6 +71,7 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 	cfg.Net.Ports.Last -= (cfg.Net.Ports.Last - cfg.Net.Ports.First) / 2
 	join := func(ctx context.Context) (*muster.Group, error) { return muster.Join(ctx, cfg) }
 	var loss error
+	var relapses relapses
 	for {
 		patience, cancel := context.WithTimeout(ctx, n.NodeTimeout)
 		g, err := join(patience)
@@ -73,31 +79,84 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 		if err != nil {
 			return n.unmet(ctx, err, loss), false
 		}
+		if n.group == nil {
+			n.openRelay(ctx, netio.Config{ID: id, Settings: cfg.Net, Logger: cfg.Logger})
+		}
 		n.group, join = g, g.Rejoin
+		began := time.Now()
 		if end, loss = n.epoch(g); loss == nil {
 			_ = g.Close() // reports that crossed the outcome are left unreceived
 			return end, true
 		}
+		fresh := hasNewcomer(g) || time.Since(began) > steadyAfter+n.settings.FailureTimeout
+		delay, hopeless := relapses.add(time.Now(), fresh, n.relay.peers() != nil, n.NodeTimeout)
 		switch {
 		case ctx.Err() != nil:
-			end = cancelled(n.interrupt(ctx))
+			end = cancelled(context.Cause(ctx))
 		case !errors.Is(loss, muster.ErrLost):
 			end = failure("the job failed among its launchers: %s", plain(loss))
 		case n.policy() == supervisor.RestartNever:
 			end = failure("the job failed: lost the launcher of %s; restarts are off", n.name(blamed(loss)))
+			end.Lines = append(end.Lines, lossLine(loss))
+		case hopeless:
+			end = unreachable(relapses.count, loss)
 		default:
 			n.console.say(fmt.Sprintf("lost the launcher of %s; waiting up to %v for it", n.name(blamed(loss)), n.NodeTimeout))
+			if len(blamed(loss)) > 1 { // a broken link, whose address matters
+				n.console.say(lossLine(loss))
+			}
+			select {
+			case <-time.After(delay):
+			case <-ctx.Done():
+			}
 			continue
 		}
+		leave(false)  // first, or the others would take the close for the cause
 		_ = g.Close() // the group has failed already
 		return end, false
 	}
 }
 
-func (n *node) interrupt(ctx context.Context) interrupt {
-	i, _ := errors.AsType[interrupt](context.Cause(ctx))
-	i.Node = n.NodeRank
-	return i
+func (n *node) openRelay(ctx context.Context, cfg netio.Config) {
+	// In a narrow range, the ranks, the group and the job's root come first.
+	if ports := n.settings.Net.Ports; ports.Last != 0 && ports.Last-ports.First+1 < n.Ranks+3 {
+		return
+	}
+	if err := n.relay.listen(ctx, cfg, n.cancel); err != nil {
+		n.log.Info().Err(err).Msg("signals will not reach this launcher while another is away")
+	}
+}
+
+// spreadInterrupt tells the coordinator of the signal that ends ctx. Since that may be
+// out of reach, it goes on to stop this node's ranks and to use the relay, after
+// coordinatorWait or on leave, unless all nodes share an outcome by then.
+func (n *node) spreadInterrupt(ctx context.Context) (leave func(shared bool)) {
+	leaving, done := make(chan bool, 1), make(chan struct{})
+	disarm := context.AfterFunc(ctx, func() {
+		defer close(done)
+		i, _ := errors.AsType[interrupt](context.Cause(ctx))
+		n.agent.interrupted(i)
+		select {
+		case shared := <-leaving:
+			if shared {
+				return
+			}
+		case <-time.After(coordinatorWait):
+		}
+		n.host.each((*process.Process).Stop)
+		if i.Node == n.NodeRank {
+			n.relay.tell(relayed{n.agent.instance, i})
+		}
+	})
+	var once sync.Once
+	return func(shared bool) {
+		once.Do(func() {
+			// The function may not have begun yet, though ctx has ended.
+			if leaving <- shared; ctx.Err() != nil || !disarm() {
+				<-done
+			}
+		})
+	}
 }
 
 // epoch works with the other launchers until the job or the group ends.
@@ -107,10 +166,13 @@ func (n *node) epoch(g *muster.Group) (outcome, error) {
 	defer tasks.Wait()
 	defer cancel()
 
-	hellos, err := greet(ctx, g, n.agent.hello())
+	mine := n.agent.hello()
+	mine.Relay = n.relay.address
+	hellos, err := greet(ctx, g, mine)
 	if err != nil {
 		return outcome{}, err
 	}
+	n.relay.hellos.Store(&hellos)
 	known, err := agree(hellos)
 	if err != nil {
 		return failure("%v", err), nil
@@ -132,52 +194,6 @@ func (n *node) epoch(g *muster.Group) (outcome, error) {
 		_ = g.Barrier(patience)
 	}
 	return end, err
-}
-
-// unmet explains why the launchers' group did not form, after loss if it had before.
-func (n *node) unmet(ctx context.Context, err, loss error) outcome {
-	if ctx.Err() != nil {
-		return cancelled(n.interrupt(ctx))
-	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return failure("the launchers cannot meet (each node is a rank here): %s", plain(err))
-	}
-	missing := blamed(err)
-	if len(missing) == 0 {
-		missing = blamed(loss)
-	}
-	if len(missing) == 0 {
-		missing = []int{0} // it runs the root that has not answered
-	}
-	verb := "return"
-	if loss == nil {
-		verb = "arrive"
-	}
-	end := failure("the job failed: the launcher of %s did not %s within %v", n.name(missing), verb, n.NodeTimeout)
-	if errors.Is(err, muster.ErrNoRoot) {
-		end.Lines = append(end.Lines, plain(err))
-	}
-	return end
-}
-
-func blamed(err error) []int {
-	if e, ok := errors.AsType[*muster.Error](err); ok {
-		return e.Ranks
-	}
-	return nil
-}
-
-// name returns text such as "node 1 (node-b pid 4121)".
-func (n *node) name(nodes []int) string {
-	if n.group == nil || len(nodes) > maxNamed {
-		return "node " + ranges.Of(nodes...).String()
-	}
-	var names []string
-	for _, node := range nodes {
-		m := n.group.Member(node)
-		names = append(names, fmt.Sprintf("node %d (%s pid %d)", node, m.Host, m.PID))
-	}
-	return strings.Join(names, ", ")
 }
 
 func (l *launcher) rootConfig(id muster.ID) root.Config {

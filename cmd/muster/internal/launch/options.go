@@ -30,6 +30,7 @@ type Options struct {
 	MaxRestarts int
 	Grace       time.Duration
 	LogDir      string
+	Raw         bool
 
 	Nodes       int    // 0 to ask the environment
 	NodeRank    int    // -1 to ask the environment

@@ -8,7 +8,9 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
 )
 
 // The launchers of a job form a group, in which each node is a rank. Every node
@@ -30,6 +32,7 @@ type hello struct {
 	Ranks    int
 	Job      job // zero until the first orders
 	Report   report
+	Relay    *netio.Address
 }
 
 // rules must be the same on every node.
@@ -44,6 +47,10 @@ type job struct {
 	Restarts int
 	Epoch    uint64 // the ranks' last
 	Ranks    []int  // by node
+	// Done are the ranks that have exited with 0. Their own launcher may be replaced too.
+	Done ranges.Set
+	// Version rises with each change of Done.
+	Version int
 }
 
 // span returns the ranks of a node, from first up to but excluding end.
@@ -60,10 +67,12 @@ func (j job) size() int {
 }
 
 type orders struct {
-	Job     job
-	Lives   []order
-	Notes   []string // to print; unlike the rest, each is sent once
-	Outcome *outcome
+	Job   job
+	Lives []order
+	Notes []string // to print; unlike the rest, each is sent once
+	// Interrupt lets each launcher end by itself, should another be lost meanwhile.
+	Interrupt *interrupt
+	Outcome   *outcome
 }
 
 type order struct {
@@ -71,6 +80,9 @@ type order struct {
 	StartID       string
 	MasterPort    int
 	Stop, Kill    bool
+	// Frozen counts the times that the rank has stopped responding, while that is the
+	// only reason for Kill. A debugger may then excuse it.
+	Frozen int
 }
 
 type report struct {
@@ -151,7 +163,11 @@ func agree(hellos []hello) (job, error) {
 	var known job
 	for _, h := range hellos {
 		if j := h.Job; j.Ranks != nil { // some may have missed the last orders
-			known = job{j.RootPort, max(j.Restarts, known.Restarts), max(j.Epoch, known.Epoch), j.Ranks}
+			known.RootPort, known.Ranks = j.RootPort, j.Ranks
+			known.Restarts, known.Epoch = max(j.Restarts, known.Restarts), max(j.Epoch, known.Epoch)
+			if j.Version > known.Version {
+				known.Done, known.Version = j.Done, j.Version
+			}
 		}
 	}
 	ranks := make([]int, len(hellos))
@@ -165,6 +181,7 @@ func agree(hellos []hello) (job, error) {
 		}
 	}
 	known.Ranks = ranks
+	known.Done = ranges.FromWire(known.Done, known.size())
 	return known, nil
 }
 

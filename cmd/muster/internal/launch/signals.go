@@ -1,15 +1,13 @@
 package launch
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
-
-	"github.com/muster/muster/internal/process"
 )
 
 // echo is how long further signals count as the first. One request often comes
@@ -31,33 +29,54 @@ func (i interrupt) Error() string {
 	return text
 }
 
-// watchSignals returns a context that ends at the first signal to stop, with an
-// interrupt as its cause. A later one kills the ranks.
-func watchSignals(h *host) context.Context {
+// interruptIn finds the interrupt in the text of an error, which is all that a
+// root passes on of why it has ended a job.
+func interruptIn(text string) (i interrupt, found bool) {
+	_, signal, _ := strings.Cut(text, "stopped by signal ")
+	_, node, _ := strings.Cut(signal, " to the launcher of node ")
+	_, noSignal := fmt.Sscan(signal, &i.Signal)
+	_, noNode := fmt.Sscan(node, &i.Node)
+	return i, noSignal == nil && noNode == nil
+}
+
+// Heeded returns those of the signals that this process was not started ignoring,
+// as it is under nohup or in the background of a script. Call it before Notify,
+// which would undo that, for the process's children too.
+func Heeded(signals ...os.Signal) []os.Signal {
+	return slices.DeleteFunc(signals, signal.Ignored)
+}
+
+// watchSignals passes warnings on to the ranks, and stops the job at the first other
+// signal. A later one kills the ranks.
+func (l *launcher) watchSignals() {
 	// A write to a closed stdout must fail, not end the launcher. Ignoring the
 	// signal would do that too, but the ranks would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, append([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}, passedOn...)...)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+	// A shell has its background commands ignore both. Go remembers only the first.
+	if signal.Ignored(syscall.SIGINT) {
+		signal.Ignore(syscall.SIGQUIT)
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, append(Heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP), warnings...)...)
+	node := l.NodeRank
+	if l.Nodes == 1 {
+		node = -1
+	}
 	go func() {
 		var first time.Time
 		for sig := range signals {
+			number, _ := sig.(syscall.Signal)
 			switch {
-			case slices.Contains(passedOn, sig):
-				h.each(func(p *process.Process) { p.Signal(sig) })
+			case slices.Contains(warnings, sig):
+				if !l.host.warn(sig) {
+					l.console.say(fmt.Sprintf("no rank here handles signal %d (%v), so none was sent it", number, number))
+				}
 			case first.IsZero():
 				first = time.Now()
-				number, _ := sig.(syscall.Signal)
-				cancel(interrupt{Signal: number, Node: -1})
+				l.cancel(interrupt{number, node})
 			case time.Since(first) > echo && sig != syscall.SIGHUP:
-				h.kill()
+				l.host.kill()
 			}
 		}
 	}()
-	return ctx
 }

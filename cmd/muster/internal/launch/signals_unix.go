@@ -7,5 +7,5 @@ import (
 	"syscall"
 )
 
-// passedOn are for the ranks: schedulers use them to warn of preemption.
-var passedOn = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
+// warnings are for the ranks: schedulers send them ahead of a preemption or a limit.
+var warnings = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU}

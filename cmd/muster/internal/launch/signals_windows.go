@@ -2,4 +2,4 @@ package launch
 
 import "os"
 
-var passedOn []os.Signal
+var warnings []os.Signal

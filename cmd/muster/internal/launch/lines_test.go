@@ -9,11 +9,11 @@ import (
 
 func printed(pieces ...string) string {
 	var out strings.Builder
-	s, _ := (&console{stdout: &out}).streams(7)
+	s := &stream{outlet: &outlet{}, to: &out, prefix: "[7] "}
 	for _, piece := range pieces {
 		_, _ = s.Write([]byte(piece))
 	}
-	s.finish()
+	_ = s.Close()
 	return out.String()
 }
 
