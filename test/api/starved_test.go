@@ -70,6 +70,9 @@ func withStarvingRank(j *job, rank int) (*testjob.Process, []*muster.Group) {
 	if testing.Short() {
 		j.t.Skip("takes seconds")
 	}
+	if raceDetector {
+		j.t.Skip("the race detector shuffles the run queue, so that timers starve too: make test-norace runs this")
+	}
 	p := j.spawn("starve", rank)
 	others := values(j.joinAll(without(upTo(j.size), rank)...))
 	each(j.t, others, func(g *muster.Group) error { return g.Barrier(j.ctx) }) // opens the links that the next needs
