@@ -31,7 +31,7 @@ func (c *Config) newEndpoint(log zerolog.Logger) (*mesh.Endpoint, *messages.Erro
 	if c.ID == (messages.ID{}) {
 		return nil, errNoID()
 	}
-	endpoint, err := mesh.NewEndpoint(mesh.Config{ID: c.ID, Settings: mesh.Settings(c.Net), FailureTimeout: c.FailureTimeout, Logger: log})
+	endpoint, err := mesh.NewEndpoint(mesh.Config{ID: c.ID, Settings: c.Net, FailureTimeout: c.FailureTimeout, Logger: log})
 	if err != nil {
 		return nil, fault.New(err, nil, "%v", err)
 	}

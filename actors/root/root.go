@@ -149,7 +149,7 @@ func (r *root) listen() {
 	if r.stopping || r.listening != nil {
 		return
 	}
-	cfg := mesh.Config{ID: r.cfg.ID, Settings: mesh.Settings(r.cfg.Net), Logger: r.cfg.Logger}
+	cfg := mesh.Config{ID: r.cfg.ID, Settings: r.cfg.Net, Logger: r.cfg.Logger}
 	var err error
 	if r.endpoint, r.port, err = mesh.NewRootEndpoint(cfg, r.cfg.Listen, func(e mesh.Event) { r.self.Post(e) }); err != nil {
 		r.listening = &messages.Listening{Err: fault.In("root", 0, fault.New(err, nil, "cannot listen: %v", err))}

@@ -58,18 +58,18 @@ func TestGoodbyeOfAReplacedRankEndsNoRejoin(t *testing.T) {
 
 // Rank 5 finds the port of rank 20 closed before that rank's neighbours do, and
 // all of them wait in vain for the root.
-func TestStrangerTakesNoCrashForAClose(t *testing.T) {
-	const stranger, victim = 5, 20
+func TestUnlinkedRankTakesNoCrashForAClose(t *testing.T) {
+	const unlinked, victim = 5, 20
 	direct(t, func(s *scene) {
 		s.form(apart(24)...)
 		s.freeze(s.rootNode)
 		for rank, n := range s.nodes {
-			if rank != stranger {
+			if rank != unlinked {
 				time.AfterFunc(100*time.Millisecond, s.cut(s.nodes[victim], n))
 			}
 		}
 		s.nodes[victim].Crash()
-		_, err := s.world[stranger].Recv(s.ctx, victim, 0)
+		_, err := s.world[unlinked].Recv(s.ctx, victim, 0)
 		s.blames(err, muster.ErrLost, victim)
 	})
 }
@@ -139,18 +139,18 @@ func TestLateCheckInOfAFrozenRankFormsNoEpoch(t *testing.T) {
 }
 
 // Rank 5 finds the port of rank 20 closed, and is cut off from all who could say why.
-func TestStrangerBehindAPartitionTakesNoCrashForAClose(t *testing.T) {
-	const stranger, victim = 5, 20
+func TestUnlinkedRankBehindAPartitionTakesNoCrashForAClose(t *testing.T) {
+	const unlinked, victim = 5, 20
 	direct(t, func(s *scene) {
 		s.form(apart(24)...)
-		s.cut(s.rootNode, s.nodes[stranger])
+		s.cut(s.rootNode, s.nodes[unlinked])
 		for rank, n := range s.nodes {
-			if rank != stranger && rank != victim {
-				s.cut(n, s.nodes[stranger])
+			if rank != unlinked && rank != victim {
+				s.cut(n, s.nodes[unlinked])
 			}
 		}
 		s.nodes[victim].Crash()
-		if _, err := s.world[stranger].Recv(s.ctx, victim, 0); !errors.Is(err, muster.ErrLost) {
+		if _, err := s.world[unlinked].Recv(s.ctx, victim, 0); !errors.Is(err, muster.ErrLost) {
 			s.Errorf("got %v, want a loss", err)
 		}
 	})

@@ -146,7 +146,7 @@ func TestLinkThatNoGroupNeedsRaisesNoSuspicion(t *testing.T) {
 	r.Expect("")
 }
 
-func TestStrangerThatRefusesHasClosedUnlessPoisonComes(t *testing.T) {
+func TestUnlinkedRankThatRefusesHasClosedUnlessPoisonComes(t *testing.T) {
 	for wait, root := range map[time.Duration]func(*parttest.Root){
 		2 * time.Second:                       func(root *parttest.Root) { root.Gone = true },
 		parttest.FailureTimeout + time.Second: func(root *parttest.Root) { root.Silent = true },
