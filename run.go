@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
 )
 
@@ -43,9 +42,11 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 		return err
 	}
 	g.member.life = ctx
+	log := logging.New(cfg.Logger) // peers wait while this rank leaves or rejoins
+	defer log.Flush()
 	for relapses := 0; ; relapses++ {
 		began := time.Now()
-		err := callWork(ctx, g, work, cfg.Logger)
+		err := callWork(ctx, g, work, log)
 		worked := err == nil
 		if worked {
 			if err = g.finish(ctx); err == nil {
@@ -60,7 +61,7 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() {
 			relapses = 0
 		}
-		cfg.Logger.Warn().Err(loss).Uint64("epoch", g.Epoch()).Msg("rejoining")
+		log.Post(log.Warn().Err(loss).Uint64("epoch", g.Epoch()), "rejoining")
 		if relapses == maxRelapses {
 			_ = g.member.leave(nil) // the group is poisoned, so Close has nothing to report
 			return fault.In("run", 0, fault.New(loss, loss.Ranks,
@@ -132,7 +133,7 @@ func (g *Group) leaveUnlessLost(ctx context.Context, err error) (loss *Error, fi
 	return loss, nil
 }
 
-func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) error, log zerolog.Logger) (err error) {
+func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) error, log *logging.Log) (err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer g.member.adoptRequests()
@@ -147,7 +148,7 @@ func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) 
 	defer func() {
 		if r := recover(); r != nil {
 			panicked := fault.Recovered(r)
-			log.Error().Bytes("stack", panicked.Stack).Msg("work panicked")
+			log.Post(log.Error().Bytes("stack", panicked.Stack), "work panicked")
 			err = fault.In("run", 0, fault.New(panicked, []int{g.Rank()}, "work %v", panicked))
 		} else if !returned { // Run goes no further either
 			_ = g.member.leave(errors.New("work called runtime.Goexit"))

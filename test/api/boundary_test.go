@@ -187,6 +187,17 @@ func TestStalledLogPoisonsNothing(t *testing.T) {
 	each(t, groups, (*muster.Group).Close)
 }
 
+func TestStalledLogDelaysNeitherLeavingNorRejoining(t *testing.T) {
+	t.Parallel()
+	writer := newStall()
+	defer writer.release()
+	j := newJob(t, 2, func(c *muster.Config) { c.Logger = zerolog.New(writer).Level(zerolog.WarnLevel) })
+	survivor := j.run(barrier, 0)
+	failing := j.run(func(context.Context, *muster.Group) error { panic("logged") }, 1)
+	fails(t, failing[0].err()).says("logged")
+	values(append(j.run(barrier, 1), survivor...))
+}
+
 type slowWriter struct{ logbook }
 
 func (w *slowWriter) Write(b []byte) (int, error) {
