@@ -9,7 +9,8 @@
 //     invalid one takes its place in it.
 //   - calls: a handler runs at most once, its answer comes back, and cancelling
 //     reaches it.
-//   - errors: a call fails only in a way that the faults so far explain.
+//   - errors: a call fails only in a way that the faults so far explain. A rank
+//     whose Run is interrupted is a loss, and no abort.
 //   - blame: only ranks that failed, or the ends of a broken link, are blamed. A
 //     starved reader, a stalled log or a pause of the whole job excuses nothing.
 //   - detection: a loss, a poison or the root's abort reaches every member in time.
@@ -18,6 +19,8 @@
 //     check-in.
 //   - status: the root reports what the ranks are doing.
 //   - recovery: once the faults stop, the group forms again and finishes.
+//   - success: Run returns nil only where work has, in an epoch where every rank's
+//     has. A further Run works, in epochs of its own.
 //   - leaks: no goroutine, actor, timer or socket is left at the end.
 //
 // The scene_*_test.go files direct single jobs step by step on the same network,

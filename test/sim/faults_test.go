@@ -47,7 +47,7 @@ type fault struct {
 
 func newFault(d dice, p *plan) fault {
 	f := fault{
-		kind: pick(d, crash, crash, crash, powerLoss, stop, stop, pause, supplant, isolate, partition,
+		kind: pick(d, crash, crash, crash, powerLoss, stop, stop, stop, pause, supplant, isolate, partition,
 			cut, cutOneWay, reset, reset, slow, rootLoss, rootLoss, freeze, freeze, freezeAll, starve, slowLog),
 		overlaps: d.oneIn(2),
 		writes:   pick(d, d.scale(30*p.size), 1+d.IntN(30*p.size)),
@@ -124,7 +124,11 @@ func (j *job) inject(f fault) (heal func()) {
 	var undo []func()
 	switch victim := all[0]; f.kind {
 	case stop:
-		j.stopActor(f.dice)
+		if j.useRun { // which keeps its actor to itself
+			j.interrupt(f.dice)
+		} else {
+			j.stopActor(f.dice)
+		}
 		return nil
 	case reset:
 		j.resetLink(f.dice.oneIn(3))

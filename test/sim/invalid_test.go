@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"errors"
 
 	"github.com/muster/muster"
@@ -56,7 +57,7 @@ func (s *session) refused(g *group, call func() error) error {
 	case !typed:
 		s.violate("errors", "%s: an invalid call returns %v", g.name, err)
 		return errViolated
-	case errors.Is(err, muster.ErrAborted), errors.Is(err, muster.ErrClosed), s.ctx.Err() != nil:
+	case errors.Is(err, muster.ErrAborted), errors.Is(err, muster.ErrClosed), errors.Is(err, context.Canceled):
 		return s.explain(g, err)
 	}
 	return nil

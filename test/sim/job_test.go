@@ -141,13 +141,20 @@ func (j *job) settle() bool {
 // finish plays the last round, and checks that every rank comes to a good end.
 func (j *job) finish() {
 	j.startRound(lastRound)
-	if j.lateCrash {
-		d := newDice(j.seed, 2)
-		j.processOn(pick(d, j.machines...)).CrashAtWrite(1 + d.IntN(30))
+	switch d := newDice(j.seed, 2); {
+	case j.lateCrash && j.useRun && d.oneIn(2):
+		select {
+		case <-j.net.AfterWrites(1 + d.IntN(30*j.size*j.stages)):
+			j.interrupt(d)
+		case <-time.After(promptly):
+		}
+	case j.lateCrash:
+		j.processOn(pick(d, j.machines...)).CrashAtWrite(1 + d.IntN(30*j.stages))
 	}
 	// Who arrives after some ranks have closed waits for a supervisor to end the
 	// job, unless a root that outlives the ranks knows that Run has finished.
-	mayWait := j.lateCrash && (!j.useRun || j.hostedRoot)
+	// So does a further Run that has lost a rank, which nobody may replace.
+	mayWait := j.lateCrash && (!j.useRun || j.hostedRoot || j.stages > 1)
 	if mayWait && j.await(patience, func() bool { return j.closing }) {
 		j.await(2*failureTimeout, func() bool { return j.running == 0 })
 		return

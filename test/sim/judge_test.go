@@ -35,6 +35,9 @@ type forming struct {
 	at     time.Duration
 	// The last check-in was no earlier: a member began to join or rejoin then.
 	lastAskedAt time.Duration
+	// stage is the call of Run that its members are in, once any has entered.
+	entered bool
+	stage   int
 }
 
 // fate is how the world or a split ended for one member.
@@ -142,7 +145,7 @@ func (h *history) failedIn(a accusation, rank int) bool {
 		// A rank that rejoins passes on the loss that made it, or else the world's
 		// poison. Only without either is it lost itself. One that Run fails always is.
 		left := s.quitAt <= a.at && (s.job.useRun || !s.sawLoss) || !a.spec.world && s.stoppedAt <= a.at && !s.sawLoss
-		if left || s.killedAt <= a.at || h.supplanted(s.life, a.at) {
+		if left || min(s.killedAt, s.interruptedAt) <= a.at || h.supplanted(s.life, a.at) {
 			return true
 		}
 	}
@@ -152,7 +155,7 @@ func (h *history) failedIn(a accusation, rank int) bool {
 	// It never learned of the epoch: it was gone, or the news was.
 	formed := a.forming.at
 	return h.rootTroubled(formed-failureTimeout, a.at) || slices.ContainsFunc(h.lives, func(l *life) bool {
-		return l.rank == rank && l.endedAt <= a.at &&
+		return l.rank == rank && min(l.endedAt, l.interruptedAt) <= a.at &&
 			(l.endedAt >= formed-promptly || h.disturbed(l.endedAt, l.endedAt+promptly, nil))
 	})
 }
@@ -215,6 +218,9 @@ func (j *job) judgeDetection() {
 		if crashed := f.killedAt; crashed <= f.endedAt && crashed < f.stoppedAt && crashed < forever {
 			j.mustEnd(f, crashed, promptly, nil, "crashed")
 		}
+		if f.spec.world && f.interruptedAt <= f.stoppedAt && f.stoppedAt < forever && !f.completed {
+			j.mustEnd(f, f.stoppedAt, promptly, nil, "was interrupted")
+		}
 		for _, o := range j.outages {
 			// A pause stops one process, and the machine may have its rival too.
 			silenced := (o.kind == isolate || o.kind == powerLoss) && o.side[0] == f.process.machine || (o.kind == pause || o.kind == freeze) && o.paused == f.process
@@ -261,7 +267,7 @@ func (h *history) rootTroubled(from, until time.Duration) bool {
 // hostLeft reports whether a hosted root has gone with its rank.
 func (h *history) hostLeft(from, until time.Duration) bool {
 	return slices.ContainsFunc(h.lives, func(l *life) bool {
-		return l.job.hostedRoot && l.rank == 0 && l.endedAt >= from && l.endedAt <= until
+		return l.job.hostedRoot && l.rank == 0 && l.endedAt >= from && min(l.endedAt, l.interruptedAt) <= until
 	})
 }
 
@@ -270,22 +276,20 @@ func (h *history) hostLeft(from, until time.Duration) bool {
 func (j *job) troubled(f *forming, by time.Duration) bool {
 	sound := 0
 	for _, s := range j.sessions {
-		if s.forming == f && s.killedAt > by && (s.stoppedAt > by || s.completed) {
+		if s.forming == f && s.killedAt > by && s.interruptedAt > by && (s.stoppedAt > by || s.completed) {
 			sound++
 		}
 	}
 	return sound < j.size || j.abortedBefore(by+1) || j.disturbed(f.at, by, nil) || j.rootTroubled(f.at, by)
 }
 
-// completedByAll reports whether every rank's work returned nil in one epoch.
-func (j *job) completedByAll() bool {
-	completed := map[*forming]int{}
+// completedByAll reports whether every rank's work returned nil in an epoch.
+func (j *job) completedByAll(f *forming) bool {
+	completed := 0
 	for _, s := range j.sessions {
-		if s.completed {
-			if completed[s.forming]++; completed[s.forming] == j.size {
-				return true
-			}
+		if s.forming == f && s.completed {
+			completed++
 		}
 	}
-	return false
+	return completed == j.size
 }

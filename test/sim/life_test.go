@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,11 +20,15 @@ type life struct {
 	rank    int
 	name    string
 	dice    dice
-	stopped atomic.Bool // its actor was, by a fault
+	ctx     context.Context
+	cancel  context.CancelFunc
+	stopped atomic.Bool // a fault has stopped its actor, or ended its context
 
 	// Under job.mu:
 	bornAt, endedAt time.Duration
 	killedAt        time.Duration // by a crash or a stop
+	interruptedAt   time.Duration
+	stage           int           // counts its calls of Run
 	askedAt         time.Duration // when it last began to join or rejoin
 	succeeded       bool
 	actor           *actor.PID // if the life has spawned it itself
@@ -44,6 +47,7 @@ func (l *life) violate(invariant, format string, args ...any) {
 }
 
 func (l *life) live() error {
+	defer l.cancel()
 	j := l.job
 	cfg := j.config(l.process, l.name)
 	cfg.Rank, cfg.Host, cfg.Handlers = l.rank, j.hosts[l.rank], l.handlers()
@@ -59,7 +63,7 @@ func (l *life) live() error {
 
 // byHand joins, and rejoins after every failure.
 func (l *life) byHand(cfg muster.Config) error {
-	ctx := l.process.ctx
+	ctx := l.ctx
 	joinCtx := ctx
 	if l.dice.oneIn(12) {
 		var cancel context.CancelFunc
@@ -103,40 +107,6 @@ func (l *life) join(ctx context.Context, cfg muster.Config) (*muster.Group, erro
 	}))
 	l.job.locked(func() { l.actor = pid })
 	return muster.Attach(ctx, cfg.System, pid)
-}
-
-func (l *life) underRun(cfg muster.Config) error {
-	j := l.job
-	var workErr error
-	err := j.call(l.name, "run", func() error {
-		return muster.Run(l.process.ctx, cfg, func(ctx context.Context, g *muster.Group) error {
-			workErr = l.enter(g).work(ctx)
-			return workErr
-		})
-	})
-	switch {
-	case err == nil:
-		j.locked(func() {
-			j.closing = true
-			if l.session == nil || !l.session.completed || !j.completedByAll() {
-				l.violate("recovery", "Run returned nil, but its own work or some other rank's has not")
-			}
-		})
-	case errors.Is(err, muster.ErrFinished):
-		j.total.count("latecomers refused")
-		j.locked(func() {
-			if !j.completedByAll() {
-				l.violate("recovery", "Run returned %q, but there is no epoch in which every rank's work returned nil", err)
-			}
-		})
-		return nil // nobody is to be started in its place
-	case strings.Contains(err.Error(), "giving up after"):
-		j.total.count("Run gave up")
-		j.locked(func() { j.gaveUp = true })
-	case workErr == nil || !errors.Is(err, workErr):
-		l.checkJoinError(err)
-	}
-	return err
 }
 
 func (l *life) checkJoinError(err error) {

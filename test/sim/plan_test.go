@@ -21,13 +21,14 @@ type plan struct {
 
 	hostedRoot   bool
 	useRun       bool // Run, or else Join and Rejoin
+	stages       int  // how often each rank calls Run
 	splitShare   bool
 	maxUnmatched int
 	net          memnet.Config
 
 	faults     []fault
 	rootAborts bool // instead of letting the job finish
-	lateCrash  bool // one more, as the job finishes
+	lateCrash  bool // one more, or an interruption, as the job finishes
 }
 
 func newPlan(seed uint64) *plan {
@@ -68,6 +69,7 @@ func newPlan(seed uint64) *plan {
 		p.faults = append(p.faults, newFault(d, p))
 	}
 	p.rootAborts = !p.hostedRoot && d.oneIn(6)
+	p.stages = pick(d, 1, 1, 2, 3)
 	return p
 }
 
@@ -75,8 +77,8 @@ func newPlan(seed uint64) *plan {
 func (p *plan) mostProcesses() int { return len(p.machines) + 1 + len(p.faults) + 1 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("machines %v, hosts %.3s, hosted root %t, Run %t, SplitShare %t, MaxUnmatched %d, network %+v",
-		p.machines, p.hosts, p.hostedRoot, p.useRun, p.splitShare, p.maxUnmatched, p.net)
+	return fmt.Sprintf("machines %v, hosts %.3s, hosted root %t, Run %t (%d times), SplitShare %t, MaxUnmatched %d, network %+v",
+		p.machines, p.hosts, p.hostedRoot, p.useRun, p.stages, p.splitShare, p.maxUnmatched, p.net)
 }
 
 // dice are for one goroutine.

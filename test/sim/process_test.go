@@ -145,8 +145,9 @@ func (j *job) startLife(m *machine, rank int) {
 	}
 	l := &life{
 		job: j, process: m.process, rank: rank, name: fmt.Sprintf("r%d.%d", rank, predecessors),
-		dice: j.dice.fork(), bornAt: now(), askedAt: now(), endedAt: forever, killedAt: forever,
+		dice: j.dice.fork(), bornAt: now(), askedAt: now(), endedAt: forever, killedAt: forever, interruptedAt: forever,
 	}
+	l.ctx, l.cancel = context.WithCancel(m.process.ctx)
 	j.lives = append(j.lives, l)
 	j.running++
 	go func() {

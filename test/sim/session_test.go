@@ -70,7 +70,10 @@ func (l *life) enter(g *muster.Group) *session {
 			panic(fmt.Sprintf("seed %d: no root has told of epoch %d", l.job.seed, g.Epoch()))
 		}
 		s.forming.lastAskedAt = max(s.forming.lastAskedAt, l.askedAt)
-		l.session = s
+		if s.forming.entered && s.forming.stage != l.stage {
+			l.violate("success", "its Run number %d shares epoch %d with another rank's number %d", l.stage+1, g.Epoch(), s.forming.stage+1)
+		}
+		l.session, s.forming.entered, s.forming.stage = s, true, l.stage
 		l.job.sessions = append(l.job.sessions, s)
 	})
 	return s
@@ -124,8 +127,8 @@ func (s *session) idleAfter(round int, world *group) error {
 		return nil
 	case <-world.Done():
 		return world.Err()
-	case <-s.process.ctx.Done():
-		return s.process.ctx.Err()
+	case <-s.life.ctx.Done():
+		return s.life.ctx.Err()
 	}
 }
 
