@@ -94,6 +94,8 @@ func (r *root) Receive(ctx actor.Context) {
 		r.roster.HostedBy(m.Rank)
 	case rootctl.StartOver:
 		r.roster.StartOver()
+	case rootctl.Retire:
+		r.roster.Retire(m.Rank, m.Start, time.Now())
 	case rootctl.WhoWaits:
 		r.outbox.TellParent(rootctl.Waiting{Epoch: r.roster.Epoch(), Ranks: r.roster.Waiting()})
 	case *mesh.Frame:

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
@@ -23,6 +24,7 @@ type life struct {
 	Handle
 	rank, attempt int
 	after         uint64 // the last epoch that formed without it
+	start         starts.Start
 	stopped       bool
 	note          string
 }
@@ -48,6 +50,7 @@ func (s *supervisor) start(ctx actor.Context, rank int) {
 
 	system, self := ctx.ActorSystem(), ctx.Self()
 	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
+	l.start = starts.Start{ID: seat.StartID}
 	unassign := starts.Assign(seat.ID, rank, seat.StartID)
 	var once sync.Once
 	exit := func(err error) {
@@ -78,6 +81,9 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 	}
 	s.lives[l.rank] = nil
 	s.alive--
+	if errors.Is(m.err, rootctl.ErrAbandoned) && s.root.pid != nil {
+		tell(ctx.ActorSystem(), s.root.pid, rootctl.Retire{Rank: l.rank, Start: l.start.Number()})
+	}
 	if _, maySpare := l.Handle.(process.Freezable); maySpare && l.note == frozenNote && process.OwnExit(m.err) {
 		l.note = "" // it was writing a core file, or under a debugger
 	}

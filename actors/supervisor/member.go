@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
 
@@ -55,7 +56,7 @@ func (s Seat) Environ() []string {
 	}
 }
 
-var errAbandoned = errors.New("did not stop when asked, and was abandoned")
+var errAbandoned = fmt.Errorf("did not stop when asked, and %w", rootctl.ErrAbandoned)
 
 // Func is a Member that runs on a goroutine. An error or a panic is a failure,
 // and the text of a panic's ends with its stack. Stop ends the context. A goroutine

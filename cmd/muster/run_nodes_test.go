@@ -236,3 +236,27 @@ func TestRunNodesStopAtASignalWhileOneIsAway(t *testing.T) {
 		}
 	}
 }
+
+func TestRunNodesReplaceAStoppedLauncherForOneIncident(t *testing.T) {
+	slow(t)
+	for _, policy := range []string{"failed", "all"} {
+		t.Run(policy, func(t *testing.T) {
+			t.Parallel()
+			c := startClusterWith(t, []string{"MUSTER_FAILURE_TIMEOUT=2s"}, "--restart "+policy, rank("steady")...)
+			pids, old := c.up(1), c.nodes[1]
+			old.signal(syscall.SIGSTOP)
+			c.start(1)
+			c.up(2)
+			awaitGone(t, pids[2:4]...)
+
+			// Whoever cleans the old launcher away does not stop the job.
+			old.signal(syscall.SIGTERM)
+			old.insist(syscall.SIGCONT)
+			old.expect("^muster: ")
+			for _, l := range c.nodes {
+				l.finish()
+			}
+			c.exits(0, "the job finished after 1 restart$")
+		})
+	}
+}

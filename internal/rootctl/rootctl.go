@@ -2,7 +2,11 @@
 // packages that run one. They are no part of the public API.
 package rootctl
 
-import "github.com/muster/muster/internal/ranges"
+import (
+	"errors"
+
+	"github.com/muster/muster/internal/ranges"
+)
 
 // Supervised tells a root that its parent is a supervisor, which wants [Needed].
 type Supervised struct{}
@@ -29,3 +33,12 @@ type StartOver struct{}
 
 // HostedBy tells a root that it runs inside a rank, and stops when that closes.
 type HostedBy struct{ Rank int }
+
+// ErrAbandoned is matched by the exit of a member that may in fact still be running.
+var ErrAbandoned = errors.New("was abandoned")
+
+// Retire tells a root to evict such a member, whose seat its replacement needs.
+type Retire struct {
+	Rank  int
+	Start uint64 // as a check-in carries it
+}

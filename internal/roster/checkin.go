@@ -36,6 +36,8 @@ func (r *Roster) checkIn(c *claim, now time.Time) {
 	switch {
 	case size < 1 || size > limits.Size || c.rank >= size:
 		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d is out of range", c.rank, size))
+	case r.isRetired(c):
+		r.refuse(c, retired(c))
 	case size == len(r.seats) && r.settledByFinish(c):
 	case r.ended != nil:
 		r.refuse(c, r.ended)

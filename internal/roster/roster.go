@@ -101,6 +101,7 @@ type Roster struct {
 	poison         *wire.Cause
 	gone           ranges.Set // have closed all of their groups in good health
 
+	retirees     map[int]retiree // by rank
 	ended        *wire.Refusal
 	finish       finish
 	conflict     conflict

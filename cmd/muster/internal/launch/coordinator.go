@@ -87,8 +87,10 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 	return c
 }
 
+// lostWith is the exit of a rank whose launcher has been replaced. The rank is still
+// running if that launcher was only stopped or cut off.
 func lostWith(node int) *remoteError {
-	return &remoteError{Text: fmt.Sprintf("died with the launcher of node %d", node), Code: codeFailed}
+	return &remoteError{Text: fmt.Sprintf("died with the launcher of node %d", node), Code: codeFailed, abandoned: true}
 }
 
 // Start implements supervisor.Member.

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
@@ -112,19 +113,20 @@ type remoteError struct {
 	Text        string
 	Code        int
 	CannotStart bool
+	abandoned   bool
 }
 
 func (e *remoteError) Error() string { return e.Text }
 
 func (e *remoteError) Is(target error) bool {
-	return e.CannotStart && target == messages.ErrCannotStart
+	return e.CannotStart && target == messages.ErrCannotStart || e.abandoned && target == rootctl.ErrAbandoned
 }
 
 func exitReport(o order, node int, err error) lifeReport {
 	r := lifeReport{Rank: o.Rank, Attempt: o.Attempt, Exited: true}
 	var isExit bool
 	if r.Exit, isExit = errors.AsType[*messages.ExitError](err); err != nil && !isExit {
-		r.Other = &remoteError{fmt.Sprintf("on node %d %v", node, err), exitCode(err), errors.Is(err, messages.ErrCannotStart)}
+		r.Other = &remoteError{Text: fmt.Sprintf("on node %d %v", node, err), Code: exitCode(err), CannotStart: errors.Is(err, messages.ErrCannotStart)}
 	}
 	return r
 }
