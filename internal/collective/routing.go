@@ -2,8 +2,8 @@ package collective
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/internal/pool"
@@ -11,19 +11,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// labelSize is what goes before each part in a bundle: the ranks of its sender and
-// receiver, in 4 bytes each, and its length in 8. That keeps the parts aligned.
-// Empty parts are left out.
-const labelSize = 16
-
-// maxBundled is how many small parts for each rank a bundle may hold. No route comes
-// near it.
-const maxBundled = 256
-
 // routing moves parts that each have one sender and one receiver: small ones in
 // bundles along a route, and then large ones directly. See schedule/route.go.
 type routing struct {
-	inPlace
 	small   int
 	bundles []bundle // one for each send of the route
 
@@ -35,34 +25,13 @@ type routing struct {
 	// received has a part for each sender from first on, and total bytes when whole.
 	received     [][]byte
 	first, total int
-	only         [1][]byte // is received, for one sender
+	only         [1][]byte // the memory of received, if there is one sender
 	fromAll      bool
 }
 
 type directSchedule func(l *schedule.Layout, rank int, to, from []schedule.Part) []schedule.Step
 
-type bundle struct {
-	schedule.Transfer
-	step int
-	data []byte
-}
-
-// minBundle is large enough for the pool to recycle.
-const minBundle = 512
-
-func (b *bundle) add(data []byte) {
-	if b.data == nil {
-		b.data = pool.Get(max(len(data), minBundle))[:0]
-	}
-	b.data = append(pool.Grow(b.data, len(data)), data...)
-}
-
-func (b *bundle) free() {
-	pool.Put(b.data)
-	b.data = nil
-}
-
-// Allocating a routing and its bundles would be a fifth of a small call.
+// routings spares small calls several allocations.
 var routings = sync.Pool{New: func() any { return &routing{} }}
 
 // route starts a plan on a route.
@@ -94,19 +63,14 @@ func (r *routing) give(p *Plan, to int, part []byte) *messages.Error {
 	case err != nil || len(part) == 0:
 		return err
 	case to == me:
-		r.received[me-r.first], r.total = bytes.Clone(part)[:len(part):len(part)], len(part)
+		r.received[me-r.first], r.total = slices.Clip(bytes.Clone(part)), len(part)
 		return nil
 	}
-	var label [labelSize]byte
-	binary.BigEndian.PutUint32(label[0:], uint32(me))
-	binary.BigEndian.PutUint32(label[4:], uint32(to))
-	binary.BigEndian.PutUint64(label[8:], uint64(len(part)))
+	l := label{me, to, len(part)}
 	if len(part) > r.small {
 		r.to, r.giving, part = append(r.to, schedule.Part{Peer: to, Length: len(part)}), append(r.giving, part), nil
 	}
-	b := r.bundleFor(p, to)
-	b.add(label[:])
-	b.add(part)
+	r.bundleFor(p, to).add(l, part)
 	return nil
 }
 
@@ -150,32 +114,9 @@ func (r *routing) expect(p *Plan, t schedule.Transfer, length int) ([]byte, erro
 func (r *routing) segment(t schedule.Transfer) []byte {
 	part := &r.received[t.Peer-r.first]
 	if length := r.from[t.Part].Length; len(*part) != length {
-		*part = pool.Get(length)[:length:length]
+		*part = slices.Clip(pool.Get(length))
 	}
 	return (*part)[t.Lo:t.Hi]
-}
-
-// labelled is a part in a bundle.
-type labelled struct {
-	from, to, length int
-	bytes            []byte // the label, and the part if that is small
-}
-
-func (r *routing) read(p *Plan, bundle []byte) (labelled, error) {
-	if len(bundle) < labelSize {
-		return labelled{}, ErrMalformed
-	}
-	size := uint32(p.planner.Layout.Size())
-	from, to, length := binary.BigEndian.Uint32(bundle), binary.BigEndian.Uint32(bundle[4:]), binary.BigEndian.Uint64(bundle[8:])
-	end := labelSize
-	if length <= uint64(r.small) {
-		end += int(length)
-	}
-	if from >= size || to >= size || from == to || end > len(bundle) ||
-		length > uint64(math.MaxInt-r.total) || length&uint64(p.element.size-1) != 0 {
-		return labelled{}, ErrMalformed
-	}
-	return labelled{int(from), int(to), int(length), bundle[:end:end]}, nil
 }
 
 func (r *routing) absorb(p *Plan, t schedule.Transfer, data []byte) (kept bool, err error) {
@@ -183,7 +124,7 @@ func (r *routing) absorb(p *Plan, t schedule.Transfer, data []byte) (kept bool, 
 	case !r.isDirect():
 		return r.unbundle(p, data)
 	case len(data) == r.from[t.Part].Length:
-		r.received[t.Peer-r.first] = data[:len(data):len(data)]
+		r.received[t.Peer-r.first] = slices.Clip(data)
 		return true, nil
 	}
 	copy(r.segment(t), data)
@@ -194,41 +135,40 @@ func (r *routing) unbundle(p *Plan, data []byte) (kept bool, err error) {
 	// Parts stay in their bundle, unless the result would then hold others' too.
 	relays := len(r.bundles) > 0 && r.bundles[len(r.bundles)-1].step >= p.next
 	for len(data) > 0 {
-		part, err := r.read(p, data)
-		switch {
+		l, small, rest, err := cutPart(data, p.planner.Layout.Size(), r.small)
+		switch data = rest; {
 		case err != nil:
-		case part.to != p.planner.Rank:
-			err = r.relay(p, part)
+		case l.to != p.planner.Rank:
+			err = r.relay(p, l, small)
 		case relays:
-			err = r.receive(p, part, bytes.Clone(part.bytes[labelSize:]))
+			err = r.receive(p, l, bytes.Clone(small))
 		default:
-			err, kept = r.receive(p, part, part.bytes[labelSize:]), true
+			err, kept = r.receive(p, l, small), true
 		}
 		if err != nil {
 			return false, err
 		}
-		data = data[len(part.bytes):]
 	}
 	return kept, nil
 }
 
-func (r *routing) relay(p *Plan, part labelled) error {
-	b := r.bundleFor(p, part.to)
+func (r *routing) relay(p *Plan, l label, small []byte) error {
+	b := r.bundleFor(p, l.to)
 	if b == nil {
 		return ErrMalformed
 	}
-	b.add(part.bytes)
+	b.add(l, small)
 	return nil
 }
 
-func (r *routing) receive(p *Plan, part labelled, data []byte) error {
-	i := part.from - r.first
-	if i < 0 || i >= len(r.received) {
+func (r *routing) receive(p *Plan, l label, small []byte) error {
+	i := l.from - r.first
+	if i < 0 || i >= len(r.received) || l.length%p.element.size != 0 || l.length > math.MaxInt-r.total {
 		return ErrMalformed
 	}
-	r.received[i], r.total = data[:len(data):len(data)], r.total+part.length
-	if part.length > r.small {
-		r.from = append(r.from, schedule.Part{Peer: part.from, Length: part.length})
+	r.received[i], r.total = slices.Clip(small), r.total+l.length
+	if l.length > r.small {
+		r.from = append(r.from, schedule.Part{Peer: l.from, Length: l.length})
 	}
 	return asError(p.planner.checkLength(r.total))
 }

@@ -64,7 +64,7 @@ func note(event func(*policy)) {
 func check() {
 	process.Lock()
 	defer process.Unlock()
-	if process.checking = process.policy.check(); process.checking {
+	if process.checking = process.check(); process.checking {
 		time.AfterFunc(checkEvery, check)
 	}
 	apply()

@@ -158,6 +158,20 @@ func TestRunEndsAnEpochsRequestsBeforeItWorksAgain(t *testing.T) {
 	values(append(j.run(idle, 2), survivors...))
 }
 
+func TestRunsOwnContextEndsARequestAsALoss(t *testing.T) {
+	j := newJob(t, 2)
+	ctx, cancel := context.WithCancel(j.ctx)
+	leaver := do(t, func() error {
+		return muster.Run(ctx, j.config(0), func(ctx context.Context, g *muster.Group) error {
+			r := muster.StartAllReduce(ctx, g, []int{1}, muster.Sum)
+			cancel()
+			return muster.WaitAll(r)
+		})
+	})
+	poisoned(t, j.join(1).value()).is(muster.ErrLost).blames(0)
+	fails(t, leaver.err()).is(context.Canceled)
+}
+
 func TestRunCompletesACollectiveThatWorkLeftBehind(t *testing.T) {
 	j := newJob(t, 3)
 	var sums [3][1]int
@@ -178,8 +192,8 @@ func computeDuringAnAllReduce(ctx context.Context, c *testjob.Child, cfg muster.
 		var done atomic.Bool
 		r := muster.StartAllReduce(ctx, g, make([]int, mib), muster.Sum)
 		go func() { done.Store(muster.WaitAll(r) == nil) }()
-		for deadline := time.Now().Add(10 * time.Second); !done.Load(); {
-			if time.Now().After(deadline) {
+		for turns := int64(0); !done.Load(); turns++ { // no calls, at which Go could preempt it
+			if turns == 1e10 {
 				return errors.New("the all-reduce has not ended")
 			}
 		}
@@ -196,6 +210,7 @@ func computeDuringAnAllReduce(ctx context.Context, c *testjob.Child, cfg muster.
 func TestRequestRunsWhileItsOnlyThreadComputes(t *testing.T) {
 	t.Setenv("GOMAXPROCS", "1")
 	t.Setenv("GODEBUG", "asyncpreemptoff=1")
+	t.Setenv("GOGC", "off") // a collection would wait for the computing to end
 	j := newJob(t, 2)
 	p := j.spawn("compute", 0)
 	peer := j.run(allReduce[int](mib, muster.Sum), 1)
