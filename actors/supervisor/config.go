@@ -51,8 +51,8 @@ type Config struct {
 	// PriorRestarts is how many the gang has had under an earlier supervisor. They
 	// count against MaxRestarts, and Seat.Attempt starts from them.
 	PriorRestarts int
-	// PriorFinish says that an earlier supervisor has reported messages.Finished,
-	// and has not restarted every member since.
+	// PriorFinish says that an earlier supervisor has reported messages.Finished.
+	// RestartFailed then replaces nobody.
 	PriorFinish bool
 	// Backoff delays the restart of a member that causes a second incident in a
 	// row within a minute of its start. It doubles with each further one, up to

@@ -89,7 +89,7 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 	}
 	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}
 	if s.phase == running && l.stopped && exit.Err == nil { // a straggler, which needs replacing all the same
-		exit.Err = restart.ErrUnfinished
+		exit.Err = fault.ErrUnfinished
 	}
 	emit(ctx, exit)
 

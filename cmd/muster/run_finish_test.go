@@ -63,3 +63,42 @@ func TestRunLosesOnlyTheRankThatGetsTerm(t *testing.T) {
 	l.finish()
 	l.exits(0)
 }
+
+func TestRunNodesRememberAFinishWhenNodeZeroIsReplaced(t *testing.T) {
+	c := startCluster(t, "--restart failed", shell(strings.Join(rank("announcer"), " ")+" first && exec "+strings.Join(rank("steady"), " "))...)
+	c.up(2)
+	c.nodes[0].kill()
+	c.nodes[2].expect(`^muster: lost the launcher of .*node 0`)
+	c.start(0)
+	c.exits(1, `the job failed.*; the work had finished`, `first failure: rank [01] died with the launcher of node 0`)
+}
+
+// quitter has rank 1 close and succeed, while the others need it and exit with code 7.
+func quitter(ctx context.Context, cfg muster.Config) error {
+	g, err := muster.Join(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	if cfg.Rank == 1 {
+		return g.Close()
+	}
+	if g.Barrier(ctx) != nil {
+		os.Exit(7)
+	}
+	return nil
+}
+
+func TestRunBlamesARankThatLeavesEarlyWithCodeZero(t *testing.T) {
+	l := launchJob(t, "-n 2 --restart never", rank("quitter")...)
+	l.exits(7)
+	l.expect(`^muster: first failure: rank 1 left its group too early.*rank 0 still needed it`)
+	l.expect(`^muster: consequence: rank 0 exited with code 7`)
+}
+
+func TestRunKillsALoneRankThatFreezes(t *testing.T) {
+	t.Parallel()
+	l := follow(t, launcherCommand(t.TempDir(), []string{"MUSTER_FAILURE_TIMEOUT=1s"}, "-n 1 --restart never", rank("steady")...))
+	must(t, syscall.Kill(l.up(1, 0, 1)[0], syscall.SIGSTOP))
+	l.exits(137)
+	l.expect(`^muster: first failure: rank 0 .*stopped responding`)
+}

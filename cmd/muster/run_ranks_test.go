@@ -28,7 +28,7 @@ func init() {
 	}
 	programs := map[string]func(context.Context, muster.Config) error{
 		"steady": steady, "barrier": barrier, "late": lateCulprit, "leaver": leaver, "saver": saver,
-		"announcer": announcer, "gentle": gentle,
+		"announcer": announcer, "gentle": gentle, "quitter": quitter,
 		"panic": panicker,
 	}
 	cfg, err := muster.FromEnv()

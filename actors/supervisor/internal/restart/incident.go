@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
-
-// ErrUnfinished stands for the nil of a member that has failed all the same.
-var ErrUnfinished = errors.New("left its group too early, and ended without an error")
 
 // Incident gathers the evidence on one incident. The order of exits says little:
 // a rank that aborts, or closes on its way out, often takes longer to exit than
@@ -95,8 +93,8 @@ func (in *Incident) blames(rank int) bool {
 	return found
 }
 
-// Note returns what the group knows of an exit in an [Incident.Abandoned], whoever's
-// fault that was.
+// Note returns the exit's note or, in an abandoned epoch, what the group knows of
+// why the member left.
 func (in *Incident) Note(exit messages.MemberExited) string {
 	switch need, needs := in.needs[exit.Rank]; {
 	case exit.Note != "" || !in.Abandoned():
@@ -134,7 +132,7 @@ func (in *Incident) Judge() (culprit messages.MemberExited, consequences []messa
 		culprit.Note = in.poison.Error()
 	}
 	if culprit.Err == nil {
-		culprit.Err = ErrUnfinished
+		culprit.Err = fault.ErrUnfinished
 	}
 	return culprit, consequences
 }

@@ -73,12 +73,14 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 		return c
 	}
 	cfg := l.gang(known.size(), c, l.rootConfig(id))
-	cfg.PriorRestarts, cfg.Root.LastEpoch = known.Restarts, known.Epoch
+	cfg.PriorRestarts, cfg.PriorFinish, cfg.Root.LastEpoch = known.Restarts, known.Finished, known.Epoch
 	go func() {
 		c.end(judge(supervisor.Run(ctx, nil, cfg, func(event any) {
 			switch e := event.(type) {
 			case messages.Formed:
 				c.formed(e.Epoch)
+			case messages.Finished:
+				c.finished()
 			case messages.Restarted:
 				c.restarted(e.Attempt, restartLine(e, l.MaxRestarts))
 			}
@@ -211,6 +213,13 @@ func (c *coordinator) formed(epoch uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.job.Epoch = epoch
+	c.touchAll()
+}
+
+func (c *coordinator) finished() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.job.Finished = true
 	c.touchAll()
 }
 

@@ -48,6 +48,8 @@ type job struct {
 	Restarts int
 	Epoch    uint64 // the ranks' last
 	Ranks    []int  // by node
+	// Finished is set once a Run has finished. No rank may then be replaced by itself.
+	Finished bool
 	// Done are the ranks that have exited with 0. Their own launcher may be replaced too.
 	Done ranges.Set
 	// Version rises with each change of Done.
@@ -167,6 +169,7 @@ func agree(hellos []hello) (job, error) {
 		if j := h.Job; j.Ranks != nil { // some may have missed the last orders
 			known.RootPort, known.Ranks = j.RootPort, j.Ranks
 			known.Restarts, known.Epoch = max(j.Restarts, known.Restarts), max(j.Epoch, known.Epoch)
+			known.Finished = known.Finished || j.Finished
 			if j.Version > known.Version {
 				known.Done, known.Version = j.Done, j.Version
 			}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os/exec"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -52,7 +53,11 @@ func judge(v messages.Verdict) outcome {
 			lines = append(lines, "  | "+line)
 		}
 	}
-	return outcome{exitCode(v.Culprit.Err), append(lines, consequences(v.Consequences)...)}
+	code := exitCode(v.Culprit.Err)
+	if errors.Is(v.Culprit.Err, fault.ErrUnfinished) && len(v.Consequences) > 0 {
+		code = exitCode(v.Consequences[0].Err) // the culprit's own was 0
+	}
+	return outcome{code, append(lines, consequences(v.Consequences)...)}
 }
 
 func afterRestarts(n int) string {
