@@ -100,7 +100,7 @@ func (e *Endpoint) advanceClock() (idle []*Link) {
 		l.countSilence(running)
 		live := &l.liveness
 		if live.idle += gap; l.out.wrote.Swap(false) {
-			live.idle = 0
+			live.idle = max(gap-e.clock.period, 0) // the write may have come before a pause
 		}
 		if live.idle >= live.beat && l.conn != nil {
 			live.idle = 0

@@ -184,3 +184,17 @@ func TestPauseUsesUpNoWitnessesTime(t *testing.T) {
 		s.blames(awaitPoison(s.ctx, s.world[0]), muster.ErrLost, 2)
 	})
 }
+
+// Rank 1 writes, and is paused before its clock has seen that. The write does not
+// stand in for the heartbeat that is due when it continues.
+func TestPausedRankSendsAHeartbeatAtOnce(t *testing.T) {
+	direct(t, func(s *scene) {
+		s.form(apart(2)...)
+		s.must(s.world[1].Send(s.ctx, 0, 0, nil))
+		thaw := s.nodes[1].frozen.hold()
+		time.Sleep(sceneTimeout * 9 / 10)
+		thaw()
+		time.Sleep(sceneTimeout)
+		s.must(s.world[0].Err())
+	})
+}

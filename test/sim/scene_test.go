@@ -43,12 +43,16 @@ type scene struct {
 // node is a process at an address of its own.
 type node struct {
 	*memnet.Process
-	addr   netip.Addr
-	cfg    muster.Config
-	frozen *stall
+	addr      netip.Addr
+	cfg       muster.Config
+	frozen    stall
+	jobFrozen *stall
 }
 
-func (n *node) WaitWhileFrozen() { n.frozen.wait(nil) }
+func (n *node) WaitWhileFrozen() {
+	n.frozen.wait(nil)
+	n.jobFrozen.wait(nil)
+}
 
 // direct plays a scene under a fake clock.
 func direct(t *testing.T, play func(*scene)) {
@@ -88,7 +92,7 @@ func (s *scene) tearDown() {
 }
 
 func (s *scene) start() *node {
-	n := &node{addr: testAddr(s.started), frozen: &s.frozen}
+	n := &node{addr: testAddr(s.started), jobFrozen: &s.frozen}
 	s.started++
 	n.Process = s.net.Start(n.addr)
 	n.cfg = muster.Config{

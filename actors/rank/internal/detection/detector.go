@@ -64,7 +64,10 @@ func (d *Detector) onTrouble(p *peers.Peer, down *mesh.Down) {
 	case down.Reason == mesh.Local:
 		d.OnExhausted(down.Err)
 	case s != nil:
-		s.refused = s.refused || down.Reason == mesh.Refused
+		if down.Reason == mesh.Refused {
+			s.refused = true
+			s.askWitnesses()
+		}
 		s.judge(false)
 	default:
 		d.suspect(p, down)

@@ -230,6 +230,17 @@ func TestPauseTakesTheBlameUnlessADeathIsEvident(t *testing.T) {
 	}
 }
 
+func TestPausedRankAsksWitnessesOnlyAboutARefusal(t *testing.T) {
+	r := newRank(t, "abc", 20, 30)
+	r.Paused = 9 * time.Second
+	r.down(20, mesh.Broken, "closed")
+	r.Expect("to 20: ping suspected")
+	r.down(20, mesh.Refused, "refused")
+	r.Expect(`
+		to root: probe rank=20 "closed"
+		to 30: probe rank=20 "closed"`)
+}
+
 func TestRankThatIsShortOfDescriptorsBlamesItself(t *testing.T) {
 	r := newRank(t, "ab", 20)
 	r.down(20, mesh.Local, "too many open files")

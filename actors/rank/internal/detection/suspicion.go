@@ -36,8 +36,8 @@ type suspicion struct {
 	// refused is set once nobody listens at the peer's address.
 	refused bool
 
-	witnesses              []int // seats
-	awaitsRoot, rootSilent bool
+	witnesses                     []int // seats
+	asked, awaitsRoot, rootSilent bool
 	// answered is set once any witness has, and the others if it found the peer unreachable.
 	answered, rootAgrees, witnessAgrees bool
 }
@@ -59,15 +59,28 @@ func (d *Detector) suspect(p *peers.Peer, down *mesh.Down) {
 	}
 	d.log.Post(d.log.Debug().Int("peer", p.Seat).Err(down.Err), "lost touch")
 
-	request := &wire.Frame_Probe{Probe: &wire.Probe{Rank: uint32(p.Seat), Trouble: s.trouble()}}
-	d.peers.TellRoot(&wire.Frame{Body: request})
-	for _, seat := range s.witnesses {
-		d.peers.Tell(d.peers.Get(seat), 0, &wire.Frame{Body: request})
+	// A peer that hangs up on a paused rank is alive, and a witness that found so would
+	// blame both ends. After a pause, witnesses are therefore asked only about a refusal.
+	if down.Reason != mesh.Broken || d.groups.Paused() == 0 {
+		s.askWitnesses()
 	}
 	if down.Reason == mesh.Broken {
 		d.peers.Tell(p, 0, probe.Ping())
 	}
 	s.judge(false)
+}
+
+func (s *suspicion) askWitnesses() {
+	if s.asked {
+		return
+	}
+	s.asked = true
+	d := s.detector
+	request := &wire.Frame_Probe{Probe: &wire.Probe{Rank: uint32(s.peer.Seat), Trouble: s.trouble()}}
+	d.peers.TellRoot(&wire.Frame{Body: request})
+	for _, seat := range s.witnesses {
+		d.peers.Tell(d.peers.Get(seat), 0, &wire.Frame{Body: request})
+	}
 }
 
 // chooseWitnesses takes connected peers, those on the suspect's host last: they may
