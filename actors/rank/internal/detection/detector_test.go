@@ -3,6 +3,7 @@ package detection_test
 import (
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -216,6 +217,7 @@ func TestPauseTakesTheBlameUnlessADeathIsEvident(t *testing.T) {
 		"the peer is alive":         {12 * time.Second, mesh.Broken, wire.ProbeResult_ALIVE, paused + "12s"},
 		"it may have given up":      {12 * time.Second, mesh.Refused, wire.ProbeResult_UNKNOWN, paused + "12s"},
 		"the root finds it dead":    {12 * time.Second, mesh.Refused, wire.ProbeResult_UNREACHABLE, wentAway},
+		"the peer ignores a ping":   {7 * time.Second, mesh.Broken, wire.ProbeResult_UNKNOWN, "ErrLost{20}: rank 20 (b pid 20) is lost: its link broke, and it does not answer"},
 		"too short to give up over": {7 * time.Second, mesh.Refused, wire.ProbeResult_UNKNOWN, wentAway},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -243,7 +245,7 @@ func TestPausedRankAsksWitnessesOnlyAboutARefusal(t *testing.T) {
 
 func TestRankThatIsShortOfDescriptorsBlamesItself(t *testing.T) {
 	r := newRank(t, "ab", 20)
-	r.down(20, mesh.Local, "too many open files")
+	r.OnDown(r.Link(20), &mesh.Down{Reason: mesh.Local, Err: syscall.EMFILE})
 	r.verdict("ErrLost{10}: rank 10 (a pid 10) is lost: too many open files; a rank needs one connection for each peer that it talks to, so up to 46 descriptors")
 }
 

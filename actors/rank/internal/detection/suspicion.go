@@ -155,10 +155,10 @@ func (s *suspicion) judge(overdue bool) {
 // explainedByPause reports whether the peer has more likely given this process up
 // than failed itself. Evidence of a death comes first: a witness that knew of this
 // rank's loss would have sent the poison before its result, and a pause shorter than
-// the timeout rarely makes a peer give up, let alone exit. Nor does a pause explain
+// the timeout rarely makes a peer give up, let alone exit or ignore a ping. Nor does a pause explain
 // silence, since a peer that gives up closes the link.
 func (s *suspicion) explainedByPause() bool {
-	died := s.rootAgrees || s.witnessAgrees || s.refused && s.paused < s.detector.groups.FailureTimeout
+	died := s.rootAgrees || s.witnessAgrees || s.paused < s.detector.groups.FailureTimeout
 	return s.paused > 0 && !died && !s.silent()
 }
 
