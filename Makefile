@@ -8,7 +8,7 @@ MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -63,6 +63,11 @@ ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"
 bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h lists the flags
 	go build -o bin/ ./cmd/muster ./bench/compare
 	$(ISOLATED) bin/compare $(ARGS)
+	$(MAKE) bench-checkpoint ARGS='$(CHECKPOINT_ARGS)'
+
+bench-checkpoint: ## Measure Save and Restore; ARGS=-h lists the flags, which bench takes as CHECKPOINT_ARGS
+	go build -o bin/ ./bench/checkpoint
+	$(ISOLATED) bin/checkpoint $(ARGS)
 
 bench-scale: ## Run up to 65,536 ranks; ARGS=-h lists the flags
 	go build -o bin/ ./cmd/muster ./bench/scale

@@ -11,7 +11,7 @@ import (
 
 func TestGuaranteesNameTestsThatExist(t *testing.T) {
 	var sources strings.Builder
-	for _, dir := range []string{".", "../../messages", "../../netio", "../../internal/mesh", "../sim", "../../actors/supervisor", "../../internal/roster", "../../cmd/muster"} {
+	for _, dir := range []string{".", "../../messages", "../../netio", "../../internal/mesh", "../sim", "../../actors/supervisor", "../../internal/roster", "../../cmd/muster", "../../checkpoint", "../../mustertest"} {
 		files, err := filepath.Glob(filepath.Join(dir, "*_test.go"))
 		must(t, err)
 		for _, file := range files {

@@ -23,13 +23,14 @@ const (
 // testedIn names the package whose tests run a page's commands. Most need
 // launchers or hosts of their own.
 var testedIn = map[string]string{
-	"README.md":          here,
-	"docs/guide.md":      here,
-	"docs/actors.md":     here,
-	"docs/command.md":    "cmd/muster",
-	"docs/run.md":        "cmd/muster",
-	"docs/launchers.md":  "test/cluster",
-	"docs/networking.md": "test/cluster",
+	"README.md":           here,
+	"docs/guide.md":       here,
+	"docs/checkpoints.md": here,
+	"docs/actors.md":      here,
+	"docs/command.md":     "cmd/muster",
+	"docs/run.md":         "cmd/muster",
+	"docs/launchers.md":   "test/cluster",
+	"docs/networking.md":  "test/cluster",
 }
 
 // standIns replace the commands that a test cannot run as they are.

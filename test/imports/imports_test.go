@@ -22,6 +22,7 @@ var layers = []struct {
 	open  bool
 }{
 	{[]string{"cmd", "bench", "examples", "test", "actors/rank/internal/parttest"}, true},
+	{[]string{"checkpoint", "mustertest"}, false},
 	{[]string{"."}, false},
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
@@ -48,7 +49,7 @@ func parts(names ...string) []string {
 }
 
 // public are the packages that users link.
-var public = []string{".", "actors/supervisor", "actors/root", "actors/rank", "actors/proxy", "netio", "messages"}
+var public = []string{".", "checkpoint", "actors/supervisor", "actors/root", "actors/rank", "actors/proxy", "netio", "messages"}
 
 // heavy must not reach a user's binary through them.
 var heavy = []string{
@@ -151,6 +152,21 @@ func TestTheLibraryStaysLight(t *testing.T) {
 				if _, ours := local(linked); ours && len(all[linked].CgoFiles) > 0 {
 					t.Errorf("%s links cgo, through %s", path, linked)
 				}
+			}
+		}
+	})
+}
+
+// Whatever checkpoint does, a user's own package could.
+func TestCheckpointUsesOnlyThePublicAPI(t *testing.T) {
+	onEachSystem(t, func(t *testing.T, all map[string]pkg) {
+		imports := all[module+"/checkpoint"].Imports
+		if !slices.Contains(imports, module) {
+			t.Fatalf("checkpoint imports only %v", imports)
+		}
+		for _, imported := range imports {
+			if dir, ours := local(imported); ours && !slices.Contains(public, dir) {
+				t.Errorf("checkpoint imports %s", dir)
 			}
 		}
 	})

@@ -1,0 +1,83 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster"
+)
+
+// Save makes a checkpoint of every rank's part, and copies this rank's. Parts may have
+// any lengths, even above MaxMessage. All ranks give the same step, which is only a
+// label: it may repeat or fall, and the latest Save is what counts.
+//
+// Once Save has returned nil on any rank, Restore gives this checkpoint or a later one
+// after the loss of fewer than Copies ranks, or hosts if the group has that many. A Save
+// that fails leaves the one before it whole.
+//
+// With a Dir, the checkpoint is then written in the background, unless some rank is still
+// writing an earlier one. A write that has failed fails the next Save, on every rank.
+func (s *Store) Save(ctx context.Context, g *muster.Group, step uint64, part []byte) error {
+	return s.collective(g, "save", func() error {
+		unwritten := s.disk.failure()
+		all, err := s.open(ctx, g, fmt.Sprint("Save of step ", step), unwritten)
+		if unwritten != nil && errors.Is(err, unwritten) {
+			s.disk.reported()
+		}
+		if err == nil && all.unsettled {
+			// No Restore has followed a failure. Decide what is left, rather than hold a third.
+			_, _, err = s.restore(ctx, all, func([]int) (lo, hi int) { return 0, 0 })
+			all.writing = true // what is left may be on its way to the disk
+		}
+		if err != nil && !errors.Is(err, ErrNone) && !errors.Is(err, ErrGone) {
+			return err
+		}
+		return s.save(ctx, all, step, part)
+	})
+}
+
+func (s *Store) save(ctx context.Context, all opening, step uint64, part []byte) error {
+	c, m := s.channel, &s.memory
+	me, size := c.group.Rank(), c.group.Size()
+	m.known++
+	next := &share{label{name{m.known, all.random}, step, size}, map[int][]byte{}}
+	m.abandoned = next.Name // every rank notes this before any gets past the next collective
+	lengths, err := c.lengths(ctx, len(part))
+	if err != nil {
+		return err
+	}
+
+	t := newTransfer()
+	for _, holder := range s.placement.ring(me)[1:] {
+		t.send(holder, part)
+	}
+	for owner := range size {
+		if owner != me && slices.Contains(s.placement.ring(owner), me) {
+			next.parts[owner] = m.buffer(int(lengths[owner]))
+			t.receive(owner, next.parts[owner])
+		}
+	}
+	if err := c.move(ctx, t); err != nil {
+		return err
+	}
+
+	m.abandoned = name{}
+	m.hold(next, all.random)
+	if err = c.agree(ctx, nil); err == nil {
+		m.settle(next, s.disk)
+	}
+	// Copied last, this rank's own part reuses the memory of the checkpoint before. It is
+	// needed after an error too, since other ranks may have had none.
+	next.parts[me] = m.buffer(len(part))
+	copy(next.parts[me], part)
+	m.trim(len(next.parts))
+	if err == nil && s.disk != nil {
+		s.disk.owe(next, []int{me}, m.gaps)
+		if !all.writing { // all ranks skip the same ones, or none might ever be whole
+			s.disk.start()
+		}
+	}
+	return err
+}

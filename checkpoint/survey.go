@@ -1,0 +1,109 @@
+package checkpoint
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// inventory is what one rank tells the others in a Restore.
+type inventory struct {
+	Shares    []holding `json:",omitempty"`
+	Abandoned name      `json:",omitzero"`
+	Gaps      gaps      `json:",omitempty"`
+	Loss      string    `json:",omitempty"`
+	Stored    []stored  `json:",omitempty"` // in Dir
+}
+
+// holding describes a share.
+type holding struct {
+	Label   label
+	Lengths map[int]int // by part
+}
+
+func (s *share) describe() holding {
+	h := holding{s.label, map[int]int{}}
+	for part, data := range s.parts {
+		h.Lengths[part] = len(data)
+	}
+	return h
+}
+
+func (m *memory) inventory(l *listing) inventory {
+	inv := inventory{Abandoned: m.abandoned, Gaps: m.gaps, Loss: m.loss}
+	for _, s := range m.shares {
+		inv.Shares = append(inv.Shares, s.describe())
+	}
+	if l != nil {
+		inv.Stored, inv.Gaps = l.checkpoints, inv.Gaps.with(l.gaps...)
+	}
+	return inv
+}
+
+// candidate is a checkpoint that the group might restore.
+type candidate struct {
+	label
+	stepKnown bool
+	stored    bool    // Dir has some of it
+	written   bool    // Dir has a file for every part
+	lengths   []int   // by part
+	holders   [][]int // by part
+}
+
+// add notes that a rank holds some parts.
+func (c *candidate) add(rank int, h holding) {
+	if !c.stepKnown {
+		c.label, c.stepKnown = h.Label, true
+		c.lengths, c.holders = make([]int, c.Parts), make([][]int, c.Parts)
+	}
+	for part, length := range h.Lengths {
+		c.lengths[part], c.holders[part] = length, append(c.holders[part], rank)
+	}
+}
+
+// missing returns the parts that no rank holds.
+func (c *candidate) missing() (parts []int) {
+	for part := range c.Parts {
+		if !c.stepKnown || len(c.holders[part]) == 0 {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+// survey is what all ranks know together. Each works out the same one.
+type survey struct {
+	candidates []*candidate // newest first
+	gaps       gaps
+	// loss, unless empty, says what became of a Save that is no candidate any more.
+	loss string
+}
+
+func newSurvey(all []inventory) survey {
+	var s survey
+	found, abandoned := map[name]*candidate{}, map[name]bool{}
+	entry := func(l label) *candidate {
+		found[l.Name] = cmp.Or(found[l.Name], &candidate{label: l})
+		return found[l.Name]
+	}
+	for rank, inv := range all {
+		s.gaps, s.loss, abandoned[inv.Abandoned] = s.gaps.with(inv.Gaps...), cmp.Or(s.loss, plain(inv.Loss)), true
+		for _, h := range inv.Shares {
+			entry(h.Label).add(rank, h)
+		}
+		for _, files := range inv.Stored {
+			c := entry(files.label)
+			c.stored, c.written = true, files.seemsWhole()
+		}
+	}
+	for _, n := range slices.Backward(slices.SortedFunc(maps.Keys(found), name.compare)) {
+		switch c := found[n]; {
+		case abandoned[n]:
+		case !s.gaps.has(n.Seq):
+			s.candidates = append(s.candidates, c)
+		case c.stored:
+			s.loss = cmp.Or(s.loss, "an earlier Restore passed over "+n.directory())
+		}
+	}
+	return s
+}
