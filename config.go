@@ -14,7 +14,9 @@ import (
 type Config struct {
 	// ID names the job. It comes from [Root.ID], [ParseID] or [FromEnv].
 	ID ID
-	// Rank is this member's number, from 0 to Size-1. All ranks give one Size.
+	// Size is the number of seats, and the same on all ranks. Rank is this member's
+	// seat, from 0 to Size-1, or [AnyRank] to take any that is vacant and otherwise
+	// wait as a spare.
 	Rank, Size int
 
 	// StartID names this start of the rank. Once a [Run] has finished, only the
@@ -22,6 +24,18 @@ type Config struct {
 	// [FromEnv], so that all programs of a script share it. The default is the
 	// start that a supervisor in this process has made, or else the process.
 	StartID string
+	// MinSize lets the job go on with as few ranks as that, and is the same on all of
+	// them. It declares that the program divides its work by [Group.Size] and
+	// [Group.Rank], which may then change with each epoch. The default is Size.
+	MinSize int
+	// VacancyTimeout is how long MinSize ranks wait for the vacant seats to be taken
+	// before they go on without them: 5 s by default.
+	VacancyTimeout time.Duration
+	// StuckTimeout evicts a rank that keeps another waiting for that long while it is
+	// in no call itself, and after twice that whatever it is in. It must be longer than
+	// the slowest step. By default no rank is evicted for being slow.
+	StuckTimeout time.Duration
+
 	// HostRoot makes this rank run the root, at ID's address, for as long as it
 	// has a group open. A group of one may then leave ID empty.
 	HostRoot bool
@@ -58,6 +72,7 @@ type Config struct {
 func (c Config) forActor(joinTimeout time.Duration) rank.Config {
 	return rank.Config{
 		ID: c.ID, Rank: c.Rank, Size: c.Size, StartID: c.StartID,
+		MinSize: c.MinSize, VacancyTimeout: c.VacancyTimeout, StuckTimeout: c.StuckTimeout,
 		Handlers: c.Handlers, Proxy: c.Proxy, SplitShare: c.SplitShare, Host: c.Host,
 		FailureTimeout: c.FailureTimeout, JoinTimeout: joinTimeout,
 		MaxMessage: c.MaxMessage, MaxUnmatched: c.MaxUnmatched,

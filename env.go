@@ -41,6 +41,6 @@ func FromEnv() (Config, error) {
 	return Config{
 		ID: job.ID, Rank: job.Rank, Size: job.Size, HostRoot: job.HostRoot, StartID: env.StartID(),
 		Host: s.Host, FailureTimeout: s.FailureTimeout, Logger: s.Logger(os.Stderr, job.Warning),
-		Net: s.Net,
+		MinSize: s.MinSize, VacancyTimeout: s.VacancyTimeout, StuckTimeout: s.StuckTimeout, Net: s.Net,
 	}, nil
 }

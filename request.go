@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/overlap"
+	"github.com/muster/muster/internal/rankctl"
 	"github.com/muster/muster/messages"
 )
 
@@ -19,6 +20,7 @@ import (
 // requests to run, since they would otherwise stand still while it computes.
 type Request struct {
 	id      messages.RequestID
+	conn    *conn // nil if it failed at once
 	done    chan struct{}
 	message Message
 	err     error
@@ -58,6 +60,7 @@ func (r *Request) Wait() (Message, error) {
 	if r == nil || r.done == nil {
 		return Message{}, notStarted("the request")
 	}
+	r.attend(true)
 	overlap.Wait(r.done)
 	return r.message, r.err
 }
@@ -97,8 +100,9 @@ func failed(err error) *Request {
 // begin is ask without the waiting.
 func (c *conn) begin(ctx context.Context, id messages.RequestID, request any) *Request {
 	ended := ctx.Err() != nil // a nil context panics here, before anything is under way
-	r := &Request{id: id, done: make(chan struct{})}
+	r := &Request{id: id, conn: c, done: make(chan struct{})}
 	c.post(id, request, r)
+	r.attend(false)
 	cancel := func() { c.tell(messages.Cancel{ID: id, Cause: c.cancelCause(ctx)}) }
 	if ended {
 		cancel()
@@ -107,6 +111,15 @@ func (c *conn) begin(ctx context.Context, id messages.RequestID, request any) *R
 	}
 	overlap.Started() // even if it is done, since its bytes may still be queued
 	return r
+}
+
+// attend tells the rank whether the caller waits, since only then can it be kept waiting.
+func (r *Request) attend(waiting bool) {
+	select {
+	case <-r.done:
+	default:
+		r.conn.tell(rankctl.Attend{ID: r.id, Waiting: waiting})
+	}
 }
 
 func (r *Request) watch(ctx context.Context, cancel func()) {

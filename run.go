@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
@@ -25,7 +27,7 @@ const (
 // Run joins, calls work, and closes. Work's context ends when the group is
 // poisoned.
 //
-// After [ErrLost], Run rejoins and calls work again in the next epoch, even if
+// After [ErrLost], which includes [ErrResizing], Run rejoins and calls work again in the next epoch, even if
 // it had returned nil, so work should begin by agreeing on where to resume. If
 // the same live processes keep losing each other, Run backs off, and gives up
 // after five such epochs in a row. Any other poison is final.
@@ -44,7 +46,7 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 	g.member.life = ctx
 	log := logging.New(cfg.Logger) // peers wait while this rank leaves or rejoins
 	defer log.Flush()
-	for relapses := 0; ; relapses++ {
+	for relapses, size := 0, g.Size(); ; relapses++ {
 		began := time.Now()
 		err := callWork(ctx, g, work, log)
 		worked := err == nil
@@ -58,10 +60,15 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 			return err
 		}
 		g.member.endRequests(loss)
-		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() {
+		resizing := errors.Is(loss, ErrResizing)
+		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() || g.Size() != size || resizing {
 			relapses = 0
 		}
-		log.Post(log.Warn().Err(loss).Uint64("epoch", g.Epoch()), "rejoining")
+		level := zerolog.WarnLevel
+		if size = g.Size(); resizing {
+			level = zerolog.InfoLevel
+		}
+		log.Post(log.WithLevel(level).Err(loss).Uint64("epoch", g.Epoch()), "rejoining")
 		if relapses == maxRelapses {
 			_ = g.member.leave(nil) // the group is poisoned, so Close has nothing to report
 			return fault.In("run", 0, fault.New(loss, loss.Ranks,
@@ -149,7 +156,7 @@ func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) 
 		if r := recover(); r != nil {
 			panicked := fault.Recovered(r)
 			log.Post(log.Error().Bytes("stack", panicked.Stack), "work panicked")
-			err = fault.In("run", 0, fault.New(panicked, []int{g.Rank()}, "work %v", panicked))
+			err = fault.In("run", 0, fault.New(panicked, []int{g.Member(g.Rank()).Rank}, "work %v", panicked))
 		} else if !returned { // Run goes no further either
 			_ = g.member.leave(errors.New("work called runtime.Goexit"))
 		}

@@ -121,13 +121,17 @@ func reportOf(status *wire.Status, now time.Time) *Report {
 	report := &Report{
 		Size: size, Epoch: status.GetEpoch(), Ranks: make([]messages.RankStatus, size),
 		State: messages.JobState(fault.Text(status.GetState())), Cause: fault.Text(status.GetCause()),
+		MinSize: int(status.GetMinSize()), WaitsFor: fault.Text(status.GetWaitsFor()), Resize: fault.Text(status.GetResize()),
+	}
+	for _, spare := range status.GetSpares() {
+		report.Spares = append(report.Spares, messages.Spare{Host: fault.Text(spare.GetHost()), PID: int(spare.GetPid())})
 	}
 	for rank, seat := range status.GetSeats() {
 		r := &report.Ranks[rank]
 		*r = messages.RankStatus{
 			Rank: rank, Host: fault.Text(seat.GetHost()), PID: int(seat.GetPid()),
 			State: messages.RankState(fault.Text(seat.GetState())), Note: fault.Text(seat.GetNote()),
-			Collectives: seat.GetActivity().GetCollectives(),
+			Collectives: seat.GetActivity().GetCollectives(), Leaving: seat.GetLeaving(),
 		}
 		for _, w := range seat.GetActivity().GetWaits() {
 			r.Waits = append(r.Waits, messages.Wait{

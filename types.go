@@ -32,7 +32,8 @@ type (
 	Endpoint = rank.Endpoint
 )
 
-// The wildcards of a receive. Any other negative rank or tag is an error.
+// The wildcards of a receive. Any other negative rank or tag is an error. AnyRank may
+// also be a [Config]'s Rank.
 const (
 	AnyRank = messages.AnyRank
 	AnyTag  = messages.AnyTag
@@ -53,10 +54,11 @@ const (
 var (
 	ErrAborted    = messages.ErrAborted    // the group is poisoned, or the job was ended
 	ErrLost       = messages.ErrLost       // a rank or a link failed; also matches ErrAborted
+	ErrResizing   = messages.ErrResizing   // AllowResize has ended the epoch; also matches ErrLost
 	ErrMismatch   = messages.ErrMismatch   // ranks called different collectives; also matches ErrAborted
 	ErrNoRoot     = messages.ErrNoRoot     // the root could not be reached
 	ErrRejected   = messages.ErrRejected   // a wrong secret, version or size, or a rank claimed twice
-	ErrEvicted    = messages.ErrEvicted    // another process has taken this one's rank
+	ErrEvicted    = messages.ErrEvicted    // this process has lost its seat
 	ErrTruncated  = messages.ErrTruncated  // the message is longer than the buffer
 	ErrTooLarge   = messages.ErrTooLarge   // above Config.MaxMessage
 	ErrUnreceived = messages.ErrUnreceived // messages were left unmatched at Close

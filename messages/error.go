@@ -13,6 +13,9 @@ var (
 	// ErrLost is the poison of a rank that died, froze or was cut off, and of a
 	// broken link. It also matches ErrAborted.
 	ErrLost error = &subKind{"rank lost", ErrAborted}
+	// ErrResizing is the poison of an epoch that AllowResize has ended. It blames no
+	// rank. It also matches ErrLost, since the cure is the same: rejoin.
+	ErrResizing error = &subKind{"group resizing", ErrLost}
 	// ErrMismatch is the poison of ranks that called different collectives. It
 	// also matches ErrAborted.
 	ErrMismatch error = &subKind{"collectives do not match", ErrAborted}
@@ -20,7 +23,8 @@ var (
 	ErrNoRoot = errors.New("no root")
 	// ErrRejected reports a wrong secret, version or size, or a rank claimed twice.
 	ErrRejected = errors.New("rejected")
-	// ErrEvicted reports that another process has taken this one's rank.
+	// ErrEvicted reports that this process has lost its seat: another has taken it,
+	// the group has evicted it, or its departure was planned.
 	ErrEvicted = errors.New("evicted")
 	// ErrTruncated reports a message longer than the buffer offered for it.
 	ErrTruncated = errors.New("buffer too small")

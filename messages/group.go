@@ -6,7 +6,7 @@ import (
 )
 
 // AnyRank and AnyTag are the wildcards of a receive. Any other negative rank or
-// tag is an error.
+// tag is an error. As a Config's Rank, AnyRank takes any vacant seat.
 const (
 	AnyRank = math.MinInt32
 	AnyTag  = math.MinInt32
@@ -33,7 +33,7 @@ type Group struct {
 
 // Member says who holds a rank.
 type Member struct {
-	// Rank is the world rank, the one given to Join.
+	// Rank is its seat: the rank given to Join, or the one that AnyRank has taken.
 	Rank int
 	Host string
 	PID  int

@@ -6,17 +6,31 @@ import "time"
 type Report struct {
 	// Size is 0 until the first rank checks in.
 	Size int `json:"size"`
+	// MinSize is the fewest ranks that an epoch may have, if that is less than Size.
+	MinSize int `json:"min_size,omitempty"`
 	// Epoch is the last one that formed, 0 before the first.
 	Epoch uint64   `json:"epoch"`
 	State JobState `json:"state"`
 	// Cause says why the epoch is poisoned or the job has ended.
 	Cause string `json:"cause,omitempty"`
-	// Ranks is indexed by world rank.
+	// Ranks is indexed by seat.
 	Ranks []RankStatus `json:"ranks"`
+	// Spares wait for a seat, in order of arrival.
+	Spares []Spare `json:"spares,omitempty"`
+	// WaitsFor says what a forming waits for, in a job with MinSize or AnyRank.
+	WaitsFor string `json:"waits_for,omitempty"`
+	// Resize says who waits for AllowResize in order to join or leave.
+	Resize string `json:"resize,omitempty"`
 	// Verdict says in one line what holds the job up, if anything does.
 	Verdict string `json:"verdict"`
 	// Blamed are the ranks that the verdict holds responsible, ascending.
 	Blamed []int `json:"blamed,omitempty"`
+}
+
+// Spare is a process that waits for a seat.
+type Spare struct {
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
 }
 
 // JobState is the state of a job as a whole.
@@ -38,6 +52,8 @@ type RankStatus struct {
 	State RankState `json:"state"`
 	// Note explains the state, as in "gave up waiting".
 	Note string `json:"note,omitempty"`
+	// Leaving is set if the rank's departure is planned.
+	Leaving bool `json:"leaving,omitempty"`
 	// Collectives counts those that the rank has entered on the world group.
 	Collectives uint64 `json:"collectives"`
 	// Waits are its unanswered calls: the 8 oldest, oldest first.
@@ -57,6 +73,7 @@ const (
 	RankSilent   RankState = "silent"   // is connected, but did not answer
 	RankLost     RankState = "lost"     // left without closing
 	RankClosed   RankState = "closed"
+	RankVacant   RankState = "vacant" // the job goes on without this seat
 )
 
 // Wait is one call that a rank is blocked in.

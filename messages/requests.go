@@ -147,6 +147,21 @@ type Abort struct {
 	Cause error
 }
 
+// Evict declares a Member of the group lost.
+type Evict struct {
+	ID     RequestID
+	Group  GroupID
+	Member Member
+	Cause  error
+}
+
+// AllowResize is a collective of the world group. It fails with ErrResizing if ranks
+// wait to join or leave.
+type AllowResize struct {
+	ID    RequestID
+	Group GroupID
+}
+
 // Done is answered when the group is poisoned or closed, with the reason in
 // Reply.Err, and before any other request fails for that reason.
 type Done struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/rank/internal/eviction"
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/collective"
@@ -33,6 +34,8 @@ func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 		return header(requests.Query, "local", m.ID, m.Group)
 	case messages.Abort:
 		return header(requests.Abort, "abort", m.ID, m.Group)
+	case messages.Evict:
+		return header(requests.Abort, "evict", m.ID, m.Group)
 	case messages.Done:
 		return header(requests.Done, "done", m.ID, m.Group)
 	case messages.Close:
@@ -131,6 +134,8 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 	case messages.Abort:
 		g.Abort(m.Cause)
 		e.requests.Answer(q, messages.Reply{})
+	case messages.Evict:
+		e.evict(q, m)
 	case messages.Done:
 		e.requests.Wait(q, nil)
 	default:
@@ -138,6 +143,18 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 			e.groups.OnWorkDone()
 		}
 		e.collectives.Enter(q, call)
+	}
+}
+
+func (e *epoch) evict(q *requests.Request, m messages.Evict) {
+	err := e.joiner.NeedRootLevel(eviction.Level, "evict")
+	if err == nil {
+		err = e.evictor.Evict(q.View, m.Member, m.Cause)
+	}
+	if err != nil {
+		e.requests.Fail(q, err)
+	} else {
+		e.requests.Answer(q, messages.Reply{})
 	}
 }
 

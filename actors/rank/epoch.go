@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/clock"
 	"github.com/muster/muster/actors/rank/internal/collectives"
 	"github.com/muster/muster/actors/rank/internal/detection"
+	"github.com/muster/muster/actors/rank/internal/eviction"
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/actors/rank/internal/matching"
@@ -27,6 +28,8 @@ type epoch struct {
 	peers       *peers.Set
 	groups      *groups.Set
 	detector    *detection.Detector
+	evictor     *eviction.Evictor
+	watchdog    *eviction.Watchdog
 	sender      *transfer.Sender
 	receiver    *transfer.Receiver
 	matcher     *matching.Matcher
@@ -47,6 +50,8 @@ func (r *rank) newEpoch(formed *joining.Epoch) *epoch {
 	})
 	e.groups = groups.New(groups.Config{Peers: e.peers, Clock: &e.clock, FailureTimeout: r.cfg.FailureTimeout, Paused: r.network.endpoint.Paused})
 	e.detector = detection.New(e.groups, r.log)
+	e.evictor = eviction.New(e.groups)
+	e.watchdog = eviction.NewWatchdog(e.evictor, r.requests, r.cfg.StuckTimeout)
 	e.sender, e.receiver = transfer.NewSender(e.peers), transfer.NewReceiver(e.peers, r.cfg.MaxMessage, r.cfg.MaxUnmatched)
 	parts := transfer.Parts{Peers: e.peers, Requests: r.requests, Sender: e.sender, Receiver: e.receiver, MaxMessage: r.cfg.MaxMessage}
 	e.matcher, e.collectives = matching.New(parts), collectives.New(parts, &e.clock)

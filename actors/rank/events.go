@@ -2,6 +2,7 @@ package rank
 
 import (
 	"github.com/muster/muster/actors/rank/internal/detection"
+	"github.com/muster/muster/actors/rank/internal/eviction"
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/internal/fault"
@@ -29,7 +30,7 @@ func (r *rank) onFrame(f *mesh.Frame) {
 
 func (r *rank) onEarlyFrame(f *mesh.Frame) {
 	if r.joiner.OnEarlyFrame(f) {
-		answerOutsider(f, r.joiner.Seat, joining.WantTable())
+		answerOutsider(f, r.joiner.Wants, joining.WantTable())
 	}
 }
 
@@ -47,6 +48,8 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 			e.detector.OnSuspected()
 		}
 		r.joiner.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: body.Ping.GetRound()}}}, nil)
+	case *wire.Frame_AreYouBusy:
+		r.joiner.Root.Send(eviction.Answer(r.requests), nil)
 	case *wire.Frame_Progress:
 		r.joiner.OnProgress(body.Progress)
 	default:
@@ -58,6 +61,8 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 			e.groups.OnPoison(nil, groups.WorldKey, f.Header.GetPoison())
 		case f.Header.GetProbeResult() != nil:
 			e.detector.OnResult(f.Header.GetProbeResult(), true)
+		case f.Header.GetResizeWanted() != nil:
+			e.collectives.OnResizeWanted(f.Header.GetResizeWanted().GetWhy())
 		}
 	}
 }
@@ -68,7 +73,7 @@ func (r *rank) onRefusal(refusal *wire.Refusal) {
 	case refusal.GetKind() == wire.Refusal_ABORTED:
 		e.groups.PoisonAll(refusal.GetCause(), err)
 	case refusal.GetKind() == wire.Refusal_EVICTED:
-		e.groups.PoisonAll(fault.Lost(e.peers.Me(), "another process has taken its place"), fault.Also(err, messages.ErrLost))
+		e.groups.PoisonAll(fault.Lost(e.peers.Me(), "it has lost its seat"), fault.Also(err, messages.ErrLost))
 	case refusal.GetKind() == wire.Refusal_FINISHED:
 		e.collectives.OnFinished(e.groups.World())
 	}
@@ -79,6 +84,7 @@ func (r *rank) onDown(down *mesh.Down) {
 	case r.ending.over != nil:
 	case down.Link.Peer() == 0:
 		if r.joiner.OnRootDown(down.Link, down) && r.epoch != nil {
+			r.epoch.collectives.OnResizeWanted("") // nothing could form
 			r.epoch.detector.OnRootLost(down.Reason == mesh.Silent)
 		}
 	case r.epoch != nil:
@@ -89,10 +95,10 @@ func (r *rank) onDown(down *mesh.Down) {
 }
 
 func (r *rank) onExhausted(err error) {
-	if seat := r.joiner.Seat; r.epoch != nil {
+	if r.epoch != nil {
 		r.epoch.detector.OnExhausted(err)
 	} else if r.ending.over == nil {
-		r.failJoin(fault.New(err, []int{seat}, "rank %d cannot go on: %s", seat, detection.Shortage(err, r.cfg.Size)))
+		r.failJoin(fault.New(err, r.joiner.Blame(), "%s cannot go on: %s", fault.Who(r.joiner.Member()), detection.Shortage(err, r.cfg.Size)))
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -42,7 +41,7 @@ func (r *rank) rejoin(q *requests.Request, view *groups.View, timeout time.Durat
 		r.requests.Wait(q, nil)
 		e.groups.Abandon(e.groups.RejoinCause())
 		r.epoch, r.previous = nil, e
-		r.joiner.Begin(cmp.Or(timeout, limits.JoinTimeout))
+		r.joiner.Begin(timeout)
 	}
 }
 
@@ -54,12 +53,15 @@ func (r *rank) onJoinerNews(news joining.News) {
 		r.beginEpoch(news.Formed)
 	case r.epoch != nil:
 		r.joiner.CheckIn(r.epoch.peers.EpochID)
+		r.epoch.evictor.Report()
 		r.epoch.groups.BriefRoot()
 	default:
 		if r.previous != nil {
 			r.previous.groups.ReportPoison()
 		}
-		r.joiner.CheckIn(0)
+		if r.joiner.CheckIn(0); r.previous != nil {
+			r.previous.evictor.Report() // a new root has to know of the epoch first
+		}
 	}
 }
 
@@ -67,7 +69,7 @@ func (r *rank) beginEpoch(formed *joining.Epoch) {
 	r.dropEpoch(&r.previous)
 	r.epoch = r.newEpoch(formed)
 	number := formed.Table.Epoch
-	r.log.Post(r.log.Info().Uint64("epoch", number).Int("size", len(formed.Table.Members)), "joined")
+	r.log.Post(r.log.Info().Uint64("epoch", number).Int("seat", r.joiner.Seat).Int("size", len(formed.Table.Members)), "joined")
 	r.outbox.TellParent(messages.Ready{Rank: r.joiner.Seat, Epoch: number})
 	r.requests.AnswerAll(nil, requests.Join, messages.Reply{Group: r.epoch.groups.World().Whole.Describe()})
 	for _, event := range formed.Early {

@@ -1,6 +1,7 @@
 package rank
 
 import (
+	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
@@ -42,9 +43,11 @@ func (n *network) close(done released) {
 	}()
 }
 
-func (n *network) RootLink() (peers.Link, bool)    { return n.endpoint.RootLink() }
-func (n *network) Listen() (mesh.Address, error)   { return n.endpoint.Listen() }
-func (n *network) dial(to mesh.Address) peers.Link { return n.endpoint.Link(to) }
+func (n *network) RootLink() (joining.RootLink, bool) { return n.endpoint.RootLink() }
+func (n *network) Listen() (mesh.Address, error)      { return n.endpoint.Listen() }
+func (n *network) dial(to mesh.Address) peers.Link    { return n.endpoint.Link(to) }
+
+func (n *network) DropPort() { n.port.Detach() }
 
 func (n *network) NewPort() uint32 {
 	self := n.self

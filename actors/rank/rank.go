@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/rankctl"
 	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
@@ -85,6 +86,10 @@ func (r *rank) Receive(ctx actor.Context) {
 		r.onResult(m)
 	case messages.Cancel:
 		r.cancel(ctx.Sender(), m)
+	case rankctl.Attend:
+		if q := r.requests.Find(ctx.Sender(), m.ID); q != nil {
+			r.requests.Attend(q, m.Waiting)
+		}
 	case mailbox.Poisoned:
 		r.leave(nil)
 	case released:
@@ -115,14 +120,14 @@ func (r *rank) start(ctx actor.Context) {
 	self := mailbox.Of(ctx.ActorSystem(), ctx.Self())
 	r.ctx, r.self, r.outbox = ctx, self, mailbox.NewOutbox(ctx)
 	r.network.self, r.alarm.self = self, self
-	r.log = logging.New(r.cfg.Logger.With().Int("rank", r.cfg.Rank).Logger())
+	r.log = logging.New(r.cfg.logger())
 	r.requests = requests.New(&r.clock, r.outbox)
 	r.proxies = proxies.New(ctx, self, proxies.Config{Handlers: r.cfg.Handlers, Proxy: r.cfg.Proxy, Logger: r.log.Logger})
 
 	err := r.cfg.check()
 	r.cfg.fillDefaults()
 	r.joiner = joining.New(joining.Config{
-		Identity: joining.NewIdentity(r.cfg.Host), Seat: r.cfg.Rank, Seats: r.cfg.Size, RootAddr: r.cfg.ID.Addr(),
+		Identity: joining.NewIdentity(r.cfg.Host), Claim: r.cfg.claim(), RootAddr: r.cfg.ID.Addr(),
 		Start:   starts.Of(r.cfg.ID, r.cfg.Rank, r.cfg.Size, r.cfg.StartID),
 		Network: &r.network, Clock: &r.clock, Log: r.log,
 		Tables: &joining.TableUser{System: ctx.ActorSystem(), Shared: func(id uint64) { self.Post(tableShared(id)) }},

@@ -72,6 +72,10 @@ func (e *epoch) route(p *peers.Peer, f *mesh.Frame) {
 		e.detector.OnProbe(p, body.Probe)
 	case *wire.Frame_ProbeResult:
 		e.detector.OnResult(body.ProbeResult, false)
+	case *wire.Frame_AreYouBusy:
+		e.watchdog.OnQuestion(p)
+	case *wire.Frame_Busy:
+		e.watchdog.OnAnswer(p, body.Busy)
 	case *wire.Frame_WantTable:
 		e.peers.SendTable(p)
 	}

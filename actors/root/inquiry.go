@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/roster"
 	"github.com/muster/muster/internal/runqueue"
 	"github.com/muster/muster/internal/wire"
@@ -17,6 +18,8 @@ const (
 	// longer, since they stop the world.
 	patience       = 750 * time.Millisecond
 	stacksPatience = 5 * time.Second
+	// The replacement of an evicted rank waits for its stacks.
+	evictionPatience = 2 * time.Second
 )
 
 // inquiry is a question from muster.Status or muster.Stacks that waits for ranks.
@@ -27,6 +30,8 @@ type inquiry struct {
 	missing    int
 	progressed bool
 	timer      *time.Timer
+	// eviction is set if the stacks, of the rank at from, are for the supervisor.
+	eviction *rootctl.Evicted
 }
 
 type inquiryDue uint64
@@ -63,10 +68,29 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 	q.timer = runqueue.AfterFunc(wait, func() { r.self.Post(inquiryDue(id)) })
 }
 
-func (r *root) onFindings(rank int, findings *wire.Findings, payload []byte) {
+// collectStacks tells the supervisor of an eviction once the rank has said where it hangs.
+func (r *root) collectStacks(m rootctl.Evicted, addr roster.Addr) {
+	r.lastAsked++
+	id := r.lastAsked
+	r.inquiries[id] = &inquiry{from: addr, eviction: &m, timer: time.AfterFunc(evictionPatience, func() { r.self.Post(inquiryDue(id)) })}
+	r.send(addr, &wire.Frame{Body: &wire.Frame_Inquiry{Inquiry: &wire.Inquiry{Id: id, Stacks: true}}}, nil)
+}
+
+func (r *root) endEviction(id uint64, stacks []byte) {
+	q := r.inquiries[id]
+	q.timer.Stop()
+	delete(r.inquiries, id)
+	q.eviction.Stacks = stacks
+	r.tellSupervisor(*q.eviction)
+}
+
+func (r *root) onFindings(from roster.Addr, rank int, findings *wire.Findings, payload []byte) {
 	q := r.inquiries[findings.GetId()]
 	if q == nil {
 		return
+	}
+	if q.eviction != nil && q.from == from {
+		r.endEviction(findings.GetId(), payload)
 	}
 	if answer, asked := q.answers[rank]; !asked || answer != nil {
 		return
@@ -87,6 +111,8 @@ func (r *root) onFindings(rank int, findings *wire.Findings, payload []byte) {
 func (r *root) onInquiryDue(id uint64) {
 	switch q := r.inquiries[id]; {
 	case q == nil:
+	case q.eviction != nil:
+		r.endEviction(id, nil)
 	case q.question.GetStacks():
 		delete(r.inquiries, id)
 		r.answer(q, fmt.Sprintf("rank %d did not answer within %v: it may be frozen", q.question.GetRank(), stacksPatience), nil)

@@ -65,11 +65,14 @@ type root struct {
 	unflushed []*mesh.Link
 	inquiries map[uint64]*inquiry
 	lastAsked uint64
+	alarm     *time.Timer
+	wakeAt    time.Time // zero while the alarm is not set
 }
 
 type (
-	portFree struct{}
-	released struct{}
+	portFree  struct{}
+	alarmRang struct{}
+	released  struct{}
 )
 
 func (r *root) Receive(ctx actor.Context) {
@@ -96,6 +99,13 @@ func (r *root) Receive(ctx actor.Context) {
 		r.roster.StartOver()
 	case rootctl.Retire:
 		r.roster.Retire(m.Rank, m.Start, time.Now())
+	case rootctl.Plan:
+		r.roster.OnPlan(m, time.Now())
+	case rootctl.Dead:
+		r.roster.OnDead(m, time.Now())
+	case alarmRang:
+		r.wakeAt = time.Time{}
+		r.roster.Tick(time.Now())
 	case rootctl.WhoWaits:
 		r.outbox.TellParent(rootctl.Waiting{Epoch: r.roster.Epoch(), Ranks: r.roster.Waiting()})
 	case *mesh.Frame:
@@ -157,6 +167,9 @@ func (r *root) listen() {
 		r.listening = &messages.Listening{Err: fault.In("root", 0, fault.New(err, nil, "cannot listen: %v", err))}
 	} else {
 		r.listening = &messages.Listening{ID: r.endpoint.ID()}
+		if r.cfg.ID != (messages.ID{}) { // no rank can know an ID that has only just been made
+			r.roster.MayFollowAnother(time.Now())
+		}
 	}
 	r.outbox.TellParent(*r.listening)
 	r.identify()
@@ -180,6 +193,9 @@ func (r *root) release(then func()) {
 	r.stopping, r.released = true, make(chan struct{})
 	for _, q := range r.inquiries {
 		q.timer.Stop()
+	}
+	if r.alarm != nil {
+		r.alarm.Stop()
 	}
 	if r.endpoint == nil {
 		then()
@@ -211,7 +227,7 @@ func (r *root) onFrame(f *mesh.Frame) {
 	case *wire.Frame_Inquiry:
 		r.inquire(from, body.Inquiry)
 	case *wire.Frame_Findings:
-		r.onFindings(int(f.Header.GetRank()), body.Findings, f.Payload)
+		r.onFindings(from, int(f.Header.GetRank()), body.Findings, f.Payload)
 	default:
 		r.roster.Handle(from, &f.Header, time.Now())
 	}
@@ -248,34 +264,4 @@ func (r *root) flush() {
 		link.Flush()
 	}
 	r.unflushed = nil
-}
-
-// effects carries out the roster's decisions.
-type effects struct{ *root }
-
-func (e effects) Send(to roster.Addr, frame *wire.Frame, payload []byte) { e.send(to, frame, payload) }
-
-func (e effects) Formed(m messages.Formed) {
-	e.log.Post(e.log.Info().Uint64("epoch", m.Epoch), "all ranks have checked in")
-	e.outbox.TellParent(m)
-}
-
-func (e effects) Aborted(m messages.Aborted) {
-	e.log.Post(e.log.Info().Uint64("epoch", m.Epoch).Err(m.Err), "the epoch is poisoned")
-	e.outbox.TellParent(m)
-}
-
-func (e effects) Closed(m messages.Closed) { e.outbox.TellParent(m) }
-
-func (e effects) Finished(m messages.Finished) { e.outbox.TellParent(m) }
-
-func (e effects) Needed(m rootctl.Needed) {
-	if e.supervised {
-		e.outbox.TellParent(m)
-	}
-}
-
-func (e effects) Unresponsive(m messages.Unresponsive) {
-	e.log.Post(e.log.Warn().Str("member", fault.Who(m.Member)), "a silent rank holds up the job")
-	e.outbox.TellParent(m)
 }

@@ -16,6 +16,11 @@ type Call struct {
 	arguments
 }
 
+// Vote gives an AllowResize its one byte, which becomes the highest of all ranks'.
+func (c *Call) Vote(ballot []byte) {
+	c.arguments = ofValues(messages.NumbersOf(ballot), 0, messages.Max)
+}
+
 // arguments are unchecked. Each collective uses some of them.
 type arguments struct {
 	data       []byte

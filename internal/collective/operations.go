@@ -26,6 +26,7 @@ const (
 	Gather
 	Scatter
 	AllToAll
+	AllowResize
 )
 
 // operation is all that sets one kind of collective apart.
@@ -100,6 +101,10 @@ var operations = [...]operation{
 	AllToAll: {
 		name: "all-to-all", level: 2, waitsForAll: true, detail: " of {element}", plan: planAllToAll,
 		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
+	},
+	AllowResize: {
+		name: "allow-resize", level: 2, waitsForAll: true, plan: planAllReduce, // of a Vote
+		request: from(func(m messages.AllowResize) Call { return call(m.ID, m.Group, arguments{}) }),
 	},
 }
 

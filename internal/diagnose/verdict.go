@@ -44,6 +44,9 @@ func judge(r *messages.Report, now time.Time) (string, ranges.Set) {
 	if verdict, holders := g.holdup(); holders != nil {
 		return verdict, holders
 	}
+	if r.Resize != "" {
+		return sentence(g.blameless(), "waiting for AllowResize: "+r.Resize), nil
+	}
 	return g.blameless(), nil
 }
 
@@ -59,6 +62,9 @@ func forming(r *messages.Report, now time.Time) (string, ranges.Set) {
 				longest = max(longest, now.Sub(rank.Waits[0].Since))
 			}
 		}
+	}
+	if r.WaitsFor != "" {
+		return sentence(reasons, fmt.Sprintf("epoch %d waits for %s", r.Epoch+1, r.WaitsFor)), absent
 	}
 	progress := fmt.Sprintf("%d of %d ranks %s", present, len(r.Ranks), agree(present, "has", "have"))
 	if longest >= longWait {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/messages"
 )
 
 // launcher is the variables that one kind of launcher sets. Its functions may be nil.
@@ -64,6 +65,9 @@ func missingSize(l *launcher) error {
 func (e Env) rankAndSize(l *launcher) (rank, size int, err error) {
 	if size, err = e.get(l.size).number(1, limits.Size); err != nil {
 		return 0, 0, err
+	}
+	if l == ours && strings.EqualFold(e.get(l.rank).value, "any") {
+		return messages.AnyRank, size, nil
 	}
 	if rank, err = e.get(l.rank).number(0, size-1); err != nil {
 		return 0, 0, e.get(l.rank).invalid("a number from 0 to %d, since %s is %d", size-1, l.size, size)

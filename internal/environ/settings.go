@@ -22,6 +22,9 @@ import (
 type Settings struct {
 	Host           string
 	FailureTimeout time.Duration
+	VacancyTimeout time.Duration
+	StuckTimeout   time.Duration
+	MinSize        int
 	Level          zerolog.Level // warn where nothing was set
 	Net            netio.Settings
 	// Warnings are about the values that were ignored.
@@ -55,7 +58,10 @@ func (e Env) Settings() (Settings, error) {
 		s.readTwins(e.get("MUSTER_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), s.readInterfaces),
 		s.readTwins(e.get("MUSTER_HOST", "NCCL_HOSTID"), s.readHost),
 		choose(&s.Net.TCPOnly, e.get("MUSTER_TCP_ONLY"), switches, "1 or 0"),
-		s.readFailureTimeout(e.get("MUSTER_FAILURE_TIMEOUT")),
+		readDuration(&s.FailureTimeout, e.get("MUSTER_FAILURE_TIMEOUT"), limits.MinFailureTimeout),
+		s.readVacancyTimeout(e.get("MUSTER_VACANCY_TIMEOUT")),
+		readDuration(&s.StuckTimeout, e.get("MUSTER_STUCK_TIMEOUT"), 0),
+		s.readMinSize(e.get("MUSTER_MIN_SIZE")),
 		s.readListen(e.get("MUSTER_LISTEN")),
 		s.readAdvertise(e.get("MUSTER_ADVERTISE")),
 		s.readPorts(e.get("MUSTER_PORTS")),
@@ -142,16 +148,32 @@ func (s *Settings) readHost(v variable) error {
 	return nil
 }
 
-func (s *Settings) readFailureTimeout(v variable) error {
+func readDuration(into *time.Duration, v variable, least time.Duration) error {
 	if !v.isSet() {
 		return nil
 	}
 	d, err := time.ParseDuration(strings.ToLower(v.value))
-	if err != nil || d < limits.MinFailureTimeout {
-		return v.invalid("a duration with its unit, such as 30s, of at least %v", limits.MinFailureTimeout)
+	if err != nil || d < least {
+		return v.invalid("a duration with its unit, such as 30s, of at least %v", least)
 	}
-	s.FailureTimeout = d
+	*into = d
 	return nil
+}
+
+// readVacancyTimeout takes 0 for no wait, which in a Config would be the default.
+func (s *Settings) readVacancyTimeout(v variable) error {
+	err := readDuration(&s.VacancyTimeout, v, 0)
+	if v.isSet() {
+		s.VacancyTimeout = max(s.VacancyTimeout, time.Nanosecond)
+	}
+	return err
+}
+
+func (s *Settings) readMinSize(v variable) (err error) {
+	if v.isSet() {
+		s.MinSize, err = v.number(1, limits.Size)
+	}
+	return err
 }
 
 func (s *Settings) readListen(v variable) error {

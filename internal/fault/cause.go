@@ -35,6 +35,8 @@ func OfCause(c *wire.Cause, size int) *messages.Error {
 	case wire.Cause_ABORTED:
 	case wire.Cause_LOST:
 		kind = messages.ErrLost
+	case wire.Cause_RESIZING:
+		kind = messages.ErrResizing
 	case wire.Cause_MISMATCH:
 		kind = messages.ErrMismatch
 	case wire.Cause_TOO_LARGE:

@@ -59,6 +59,9 @@ func In(op string, seq uint64, err *messages.Error) *messages.Error {
 
 // Who returns text such as "rank 5 (node-b pid 4121)".
 func Who(m messages.Member) string {
+	if m.Rank == messages.AnyRank {
+		return fmt.Sprintf("a rank with no seat (%s pid %d)", m.Host, m.PID)
+	}
 	return fmt.Sprintf("rank %d (%s pid %d)", m.Rank, m.Host, m.PID)
 }
 

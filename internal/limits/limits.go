@@ -22,6 +22,9 @@ const (
 	FailureTimeout = 10 * time.Second
 	// MinFailureTimeout leaves room for several heartbeats.
 	MinFailureTimeout = 50 * time.Millisecond
+	// VacancyTimeout is the default wait for vacant seats. It outlasts the start of a
+	// replacement on a machine that has the program already.
+	VacancyTimeout = 5 * time.Second
 	// JoinTimeout is the default wait for a group to form. It outlasts a slow
 	// image pull.
 	JoinTimeout = 10 * time.Minute

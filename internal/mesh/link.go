@@ -22,6 +22,7 @@ type Link struct {
 	// ctx ends with the link, and has a *failure as its cause.
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
+	remote  atomic.Uint64
 	streams atomic.Uint64
 	level   atomic.Uint32
 	heard   atomic.Bool // bytes have come since the last tick
@@ -104,6 +105,7 @@ func (l *Link) serve(c *netio.Conn) error {
 	e := l.endpoint
 	l.closeAtEnd(c)
 	l.level.Store(c.Peer.Level)
+	l.remote.Store(c.Peer.Endpoint)
 	e.mu.Lock()
 	l.conn = c.Conn
 	e.agreeOnTimeout(l, c.Peer.FailureTimeout)
@@ -167,6 +169,9 @@ func (l *Link) Down() *Down {
 
 // Peer returns the number of the endpoint at the far end, or 0 for the root.
 func (l *Link) Peer() uint64 { return l.peer }
+
+// Remote is Peer once the link has connected, but tells one root from another.
+func (l *Link) Remote() uint64 { return l.remote.Load() }
 
 // Level returns the peer's protocol level, or 0 until the link has connected.
 func (l *Link) Level() wire.Level { return wire.Level(l.level.Load()) }

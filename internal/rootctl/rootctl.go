@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/messages"
 )
 
 // Supervised tells a root that its parent is a supervisor, which wants [Needed].
@@ -39,6 +40,56 @@ var ErrAbandoned = errors.New("was abandoned")
 
 // Retire tells a root to evict such a member, whose seat its replacement needs.
 type Retire struct {
-	Rank  int
+	Rank  int    // AnyRank for a member of a pool
 	Start uint64 // as a check-in carries it
+}
+
+// A start is named by starts.Start.Number, so that these messages name processes and
+// never seats: a seat may have a new holder by the time that a message arrives.
+
+// Plan tells a root what its supervisor wants and knows. Each replaces the one before,
+// and a root that has restarted needs it again.
+type Plan struct {
+	// Target is the most members that the next epoch may have, or 0 for all seats.
+	Target int
+	// Leaving are the starts whose departure is planned.
+	Leaving []uint64
+	// Living is every start that may be alive, if Complete is set. Once all of those
+	// have checked in, every other member counts as dead.
+	Living   []uint64
+	Complete bool
+}
+
+// Dead tells a root that a start has ended. Seat is the one that it held in Epoch, as
+// far as the supervisor knows, which is all that a restarted root can go by.
+type Dead struct {
+	Start uint64
+	Seat  int
+	Epoch uint64 // 0 if it held none
+}
+
+// Holder is a start, and its place in the job. A spare's Rank is AnyRank.
+type Holder struct {
+	Start uint64
+	messages.Member
+}
+
+// Seated tells a supervisor who is in an epoch, by ascending seat. It precedes
+// messages.Formed, in a job with MinSize or AnyRank.
+type Seated struct {
+	Epoch   uint64
+	Members []Holder
+}
+
+// Released tells a supervisor that a start leaves as planned. It gets ErrEvicted, and
+// its exit is no failure.
+type Released struct{ Holder }
+
+// Evicted asks a supervisor to kill a start that the job has given up.
+type Evicted struct {
+	Holder
+	// Why is one line, such as the text of the poison.
+	Why string
+	// Stacks are those of its goroutines, unless it did not answer in time.
+	Stacks []byte
 }

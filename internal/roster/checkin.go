@@ -1,12 +1,11 @@
 package roster
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
-	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -18,6 +17,18 @@ const (
 	// ownDescriptors is a guess at what the root's process needs for itself.
 	ownDescriptors = 32
 )
+
+// admission gives each check-in a seat, a place among the spares, or a refusal.
+type admission struct {
+	*job
+	lineage   *lineage
+	finish    *finish
+	evictions *evictions
+
+	retirees retirees
+	conflict conflict
+	levels   levelBounds
+}
 
 // conflict is a mistake in how the job was launched. Ranks that arrive a moment
 // after it was found get the same answer; a job launched afresh does not.
@@ -31,53 +42,134 @@ type conflict struct {
 func veteran(c *claim) bool  { return c.GetEpoch() > 0 }
 func newcomer(c *claim) bool { return !veteran(c) }
 
-func (r *Roster) checkIn(c *claim, now time.Time) {
+func (c *claim) minSize() int { return int(cmp.Or(c.GetMinSize(), c.GetSize())) }
+
+// blame returns the seats of those claims that have one.
+func blame(claims ...*claim) (seats []int) {
+	for _, c := range claims {
+		if c.rank >= 0 {
+			seats = append(seats, c.rank)
+		}
+	}
+	return seats
+}
+
+func (r *admission) checkIn(c *claim, now time.Time) {
 	size := int(c.GetSize())
+	fits := size == len(r.seats) && c.minSize() == r.minSize
 	switch {
-	case size < 1 || size > limits.Size || c.rank >= size:
-		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d is out of range", c.rank, size))
-	case r.isRetired(c):
+	case size < 1 || size > limits.Size || c.rank >= size || c.rank < 0 && !c.GetAnySeat() || c.minSize() > size:
+		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d to %d is out of range", c.rank, c.minSize(), size))
+	case r.evictions.refusals[c.GetIncarnation()] != nil:
+		r.refuse(c, r.evictions.refusals[c.GetIncarnation()])
+	case r.retirees.has(c):
 		r.refuse(c, retired(c))
-	case size == len(r.seats) && r.settledByFinish(c):
+	case fits && r.finish.settles(c):
 	case r.ended != nil:
 		r.refuse(c, r.ended)
 	case newcomer(c) && r.conflict.untold > 0 && now.Before(r.conflict.until):
 		r.conflict.untold--
 		r.refuse(c, r.conflict.refusal)
-	case size == len(r.seats):
-		r.claimSeat(c, now)
-	case r.resize(c, now):
+	case fits:
+		r.place(c, now)
+	case r.reshape(c, now):
 		r.checkIn(c, now)
 	}
 }
 
-// resize reports whether a claim to another size prevails.
-func (r *Roster) resize(c *claim, now time.Time) bool {
-	size := int(c.GetSize())
-	if r.epoch > 0 && r.seats != nil || r.counts[waiting] > 0 {
-		var other *claim
-		for i := range r.seats {
-			if s := &r.seats[i]; s.holder != nil && (other == nil || s.live()) {
-				if other = s.holder; s.live() {
-					break
-				}
-			}
-		}
-		refusal := fault.Refusal(wire.Refusal_REJECTED, []int{other.rank, c.rank}, "two sizes: %s says %d, but %s says %d",
-			fault.Who(other.member()), len(r.seats), fault.Who(c.member()), size)
+// reshape reports whether a claim to another Size or MinSize prevails.
+func (r *admission) reshape(c *claim, now time.Time) bool {
+	if other := r.anyClaim(); other != nil && (r.epoch > 0 || r.counts[waiting]+len(r.lobby.spares) > 0) {
+		refusal := disagreement(other, c)
 		if r.epoch > 0 || newcomer(c) {
 			r.reject(c, refusal, now)
 			return false
 		}
 		r.refuseWaiting(refusal, newcomer) // they beat the incumbents to a restarted root
 	}
-	r.seats, r.counts, r.silent = make([]seat, size), [closed + 1]int{vacant: size}, nil
+	size := int(c.GetSize())
+	r.seats, r.minSize, r.counts, r.silent, r.lobby = make([]seat, size), c.minSize(), [closed + 1]int{vacant: size}, nil, lobby{}
 	clear(r.byEndpoint)
+	r.lineage.forget()
 	return true
 }
 
+// anyClaim returns one that has been accepted, by preference a live one, or nil.
+func (r *admission) anyClaim() (found *claim) {
+	for i := range r.seats {
+		if s := &r.seats[i]; s.live() {
+			return s.holder
+		} else if found == nil {
+			found = s.holder
+		}
+	}
+	if len(r.lobby.spares) > 0 {
+		return r.lobby.spares[0]
+	}
+	return found
+}
+
+func disagreement(first, second *claim) *wire.Refusal {
+	a, b, seats := fault.Who(first.member()), fault.Who(second.member()), blame(first, second)
+	switch {
+	case first.GetSize() != second.GetSize():
+		return fault.Refusal(wire.Refusal_REJECTED, seats, "two sizes: %s says %d, but %s says %d", a, first.GetSize(), b, second.GetSize())
+	case first.level() < second.needs():
+		return tooOld(first, second)
+	case second.level() < first.needs():
+		return tooOld(second, first)
+	}
+	return fault.Refusal(wire.Refusal_REJECTED, seats, "two values of MinSize: %s says %d, but %s says %d", a, first.minSize(), b, second.minSize())
+}
+
+// place sends a claim to a seat or to the lobby.
+func (r *admission) place(c *claim, now time.Time) {
+	if before := r.lobby.enter(c); before != nil && r.lobby.waits(before) {
+		r.dropSpares(func(spare *claim) bool { return spare == before })
+	} else if before != nil && r.seats[before.rank].holder == before {
+		c.rank = before.rank // it may have missed the news of its seat
+	}
+	if r.lineage.learn(c) {
+		r.unseatLeftOut()
+	}
+	if !r.elastic() || r.lineage.isMember(c) {
+		r.claimSeat(c, now)
+		return
+	}
+	if c.epochID != 0 {
+		r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+		return
+	}
+	if c.GetAnySeat() || r.seats[c.rank].live() && r.seats[c.rank].holder.GetAnySeat() {
+		r.levels.add(c)
+		r.addSpare(c)
+		return
+	}
+	if s := &r.seats[c.rank]; !s.live() || s.holder.GetIncarnation() == c.GetIncarnation() {
+		c.Since, c.Epoch = 0, 0 // one that was left out comes back as a newcomer
+	}
+	r.claimSeat(c, now)
+}
+
+// unseatLeftOut is for a root that has just heard of a later epoch.
+func (r *admission) unseatLeftOut() {
+	r.each(func(s *seat) {
+		switch c := s.holder; {
+		case r.lineage.isMember(c) || !r.elastic():
+		case s.state == running:
+			r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+			r.vacate(s)
+		case c.GetAnySeat():
+			r.vacate(s)
+			r.addSpare(c)
+		default:
+			c.Since, c.Epoch = 0, 0
+		}
+	}, waiting, running)
+}
+
 // reject turns a claim away and, before the first epoch, everybody else too.
-func (r *Roster) reject(c *claim, refusal *wire.Refusal, now time.Time) {
+func (r *admission) reject(c *claim, refusal *wire.Refusal, now time.Time) {
 	r.refuse(c, refusal)
 	if r.epoch == 0 {
 		told := 1 + r.refuseWaiting(refusal, newcomer)
@@ -85,9 +177,8 @@ func (r *Roster) reject(c *claim, refusal *wire.Refusal, now time.Time) {
 	}
 }
 
-// Exhausted fails the ranks that wait for others whom the root cannot accept.
-func (r *Roster) Exhausted(err error, now time.Time) {
-	if r.counts[waiting] == 0 {
+func (r *admission) exhausted(err error, now time.Time) {
+	if r.counts[waiting]+len(r.lobby.spares) == 0 || r.elastic() && r.healthy() {
 		return
 	}
 	refusal := fault.Refusal(wire.Refusal_REJECTED, nil, "the root cannot take more ranks: %v; %d ranks need %d",
@@ -96,7 +187,7 @@ func (r *Roster) Exhausted(err error, now time.Time) {
 	r.conflict = conflict{refusal, len(r.seats) - told, now.Add(conflictLasts)}
 }
 
-func (r *Roster) claimSeat(c *claim, now time.Time) {
+func (r *admission) claimSeat(c *claim, now time.Time) {
 	s := &r.seats[c.rank]
 	holder := s.holder
 	switch {
@@ -110,6 +201,9 @@ func (r *Roster) claimSeat(c *claim, now time.Time) {
 		return
 	case veteran(c) && s.live() && veteran(holder):
 		r.refuse(holder, evicted(holder, c))
+	case veteran(c) && s.live() && c.GetAnySeat():
+		r.vacate(s)
+		r.addSpare(holder)
 	case veteran(c) && s.live():
 		r.refuse(holder, twoClaims(c, holder)) // it beat the incumbent to a restarted root
 	case s.live() && len(s.rivals) < maxRivals:
@@ -123,7 +217,7 @@ func (r *Roster) claimSeat(c *claim, now time.Time) {
 	default:
 		s.displaced = holder.GetIncarnation()
 		if s.state == running && holder.epochID == r.epochID {
-			r.poisonEpoch(c.rank, fault.Lost(holder.member(), "%s pid %d has come to replace it", c.member().Host, c.member().PID))
+			r.poisonEpoch(c.rank, fault.Lost(holder.member(), "%s has come to replace it", c.where()))
 		}
 	}
 	r.seatClaim(s, c, now)
@@ -131,7 +225,7 @@ func (r *Roster) claimSeat(c *claim, now time.Time) {
 
 // reconnect takes in a claim from the holder itself, and reports whether that is
 // all there is to do.
-func (r *Roster) reconnect(s *seat, c *claim, now time.Time) bool {
+func (r *admission) reconnect(s *seat, c *claim, now time.Time) bool {
 	if r.refuseRivals(s, now) && r.epoch == 0 {
 		return true
 	}
@@ -147,11 +241,11 @@ func (r *Roster) reconnect(s *seat, c *claim, now time.Time) bool {
 	return true
 }
 
-func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
-	s.holder, s.connected, s.silence, s.left = c, true, "", false
+func (r *admission) seatClaim(s *seat, c *claim, now time.Time) {
+	s.seat(c)
 	r.noteEndpoint(c)
 	r.answerProbers(s, wire.ProbeResult_UNKNOWN)
-	r.catchUp(c.GetEpoch())
+	r.lineage.onSeated(c)
 	if c.GetEpoch() > s.last.epoch {
 		s.last = tenure{c.GetStart(), c.GetEpoch()}
 	}
@@ -164,21 +258,21 @@ func (r *Roster) seatClaim(s *seat, c *claim, now time.Time) {
 	if r.settleLevels(c, now); s.state != waiting {
 		return
 	}
-	if r.counts[waiting] == len(r.seats) {
-		r.confirm(now)
-		return
-	}
-	if veteran(c) {
-		if refusal := r.closedRefusal(); refusal != nil {
+	if veteran(c) && r.counts[waiting] < len(r.seats) {
+		if refusal := r.finish.closedRefusal(); refusal != nil {
 			r.refuse(c, refusal)
 			r.setState(s, vacant)
 		}
+	}
+	if s.state == waiting && r.lineage.isMember(c) {
+		r.rejoinedAt = cmp.Or(r.rejoinedAt, now)
+		r.evictions.onRejoin(c, now)
 	}
 	r.reportSilent()
 }
 
 // resume takes in a rank that is running already.
-func (r *Roster) resume(s *seat, c *claim) {
+func (r *admission) resume(s *seat, c *claim) {
 	r.setState(s, running)
 	if r.epochID == 0 && c.GetEpoch() == r.epoch {
 		r.epochID = c.epochID
@@ -191,15 +285,9 @@ func (r *Roster) resume(s *seat, c *claim) {
 	}
 }
 
-func (r *Roster) noteEndpoint(c *claim) {
-	if claimed := r.byEndpoint[c.addr.Endpoint]; !claimed.Has(c.rank) {
-		r.byEndpoint[c.addr.Endpoint] = claimed.Union(ranges.Of(c.rank))
-	}
-}
-
 // refuseRivals is for a holder that has shown itself alive. It reports whether
 // there were any.
-func (r *Roster) refuseRivals(s *seat, now time.Time) bool {
+func (r *admission) refuseRivals(s *seat, now time.Time) bool {
 	contested := len(s.rivals) > 0
 	for len(s.rivals) > 0 {
 		rival := s.rivals[0]
@@ -210,12 +298,19 @@ func (r *Roster) refuseRivals(s *seat, now time.Time) bool {
 }
 
 func twoClaims(first, second *claim) *wire.Refusal {
-	where := func(c *claim) string { return fmt.Sprintf("%s pid %d", c.member().Host, c.member().PID) }
 	return fault.Refusal(wire.Refusal_REJECTED, []int{first.rank}, "two claims on rank %d of %d: from %s and from %s",
-		first.rank, first.GetSize(), where(first), where(second))
+		first.rank, first.GetSize(), first.where(), second.where())
 }
 
 func evicted(old, holder *claim) *wire.Refusal {
-	return fault.Refusal(wire.Refusal_EVICTED, []int{old.rank}, "%s was given up for lost, and %s pid %d has taken its place",
-		fault.Who(old.member()), holder.member().Host, holder.member().PID)
+	return fault.Refusal(wire.Refusal_EVICTED, []int{old.rank}, "%s was given up for lost, and %s has taken its place",
+		fault.Who(old.member()), holder.where())
+}
+
+func (r *admission) admitRivals(s *seat, now time.Time) {
+	rivals := s.rivals
+	s.rivals = nil
+	for _, rival := range rivals {
+		r.checkIn(rival, now)
+	}
 }

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/wire"
@@ -21,39 +22,45 @@ type confirmation struct {
 	void bool
 }
 
-// confirm pings every endpoint once the last seat is filled. That includes the
-// last one to check in, whose check-in may have been under way for long.
-func (r *Roster) confirm(now time.Time) {
+// confirmed reports whether the endpoints of all the claims have answered since the last
+// of them checked in. If that has yet to be asked, it pings each one. That includes the
+// last, whose check-in may have been under way for long.
+func (r *job) confirmed(claims []*claim, now time.Time) bool {
 	c := &r.confirmation
+	if !c.void && c.round != 0 && !slices.ContainsFunc(claims, func(cl *claim) bool { return cl.round != c.round }) {
+		c.void = len(c.awaited) == 0 // an answer counts once
+		return c.void
+	}
 	*c = confirmation{round: c.round + 1, began: now, awaited: map[uint64]bool{}}
 	ping := &wire.Frame_Ping{Ping: &wire.Ping{Round: c.round}}
-	for i := range r.seats {
-		holder := r.seats[i].holder
-		if endpoint := holder.addr.Endpoint; !c.awaited[endpoint] {
-			c.awaited[endpoint] = true
-			r.send(holder, &wire.Frame{Body: ping})
+	for _, claim := range claims {
+		if claim.round = c.round; !c.awaited[claim.addr.Endpoint] {
+			c.awaited[claim.addr.Endpoint] = true
+			r.send(claim, &wire.Frame{Body: ping})
 		}
 	}
+	return false
 }
 
-func (r *Roster) onConfirmed(endpoint, round uint64) {
-	c := &r.confirmation
+// onAnswer reports whether the round is complete.
+func (c *confirmation) onAnswer(endpoint, round uint64) bool {
 	if round != c.round || !c.awaited[endpoint] {
-		return
+		return false
 	}
-	if delete(c.awaited, endpoint); len(c.awaited) == 0 && !c.void {
-		r.form()
-	}
+	delete(c.awaited, endpoint)
+	return len(c.awaited) == 0 && !c.void
 }
 
 // withdraw is for a rank that waits no longer.
 func (c *confirmation) withdraw(holder *claim) {
-	c.void = true
-	delete(c.awaited, holder.addr.Endpoint)
+	if holder.round == c.round {
+		c.void = true
+		delete(c.awaited, holder.addr.Endpoint)
+	}
 }
 
 // overdue reports whether a seat's holder seems to wait, but does not answer.
-func (r *Roster) overdue(s *seat, now time.Time) bool {
+func (r *job) overdue(s *seat, now time.Time) bool {
 	c := &r.confirmation
 	return s.state == waiting && c.awaited[s.holder.addr.Endpoint] && now.Sub(c.began) >= overdueAfter
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -16,6 +17,12 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 	affected := func(c *claim) bool {
 		return c.addr.Endpoint == at.Endpoint && (at.Port == 0 || c.addr.Port == at.Port)
 	}
+	r.dropSpares(func(c *claim) bool {
+		if affected(c) && silence != "" {
+			r.effects.Evicted(rootctl.Evicted{Holder: c.holder(), Why: "the spare at " + c.where() + " was " + silence}, Addr{})
+		}
+		return affected(c)
+	})
 	claimed := r.byEndpoint[at.Endpoint]
 	if at.Port == 0 {
 		delete(r.byEndpoint, at.Endpoint)
@@ -30,48 +37,26 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 			s.silence = silence
 			r.silent = append(r.silent, rank)
 		}
-		s.connected = false
+		s.connected, r.changed = false, true
 		if s.state == waiting {
 			r.setState(s, vacant)
 		}
 		r.answerProbers(s, wire.ProbeResult_UNREACHABLE)
-		r.admitRivals(s, now) // first, lest a successor be taken for the silent one
+		r.admission.admitRivals(s, now) // first, lest a successor be taken for the silent one
 		r.reportSilent()
 	}
-	r.releaseStranded()
-}
-
-func (r *Roster) admitRivals(s *seat, now time.Time) {
-	rivals := s.rivals
-	s.rivals = nil
-	for _, rival := range rivals {
-		r.checkIn(rival, now)
-	}
-}
-
-// reportSilent names the silent ranks once the job can no longer do without them, or
-// no rank is left to judge them. Until then, the root's own link may be all that failed.
-func (r *Roster) reportSilent() {
-	if len(r.silent) == 0 {
-		return
-	}
-	unwatched := !slices.ContainsFunc(r.seats, func(s seat) bool { return s.active() })
-	r.silent = slices.DeleteFunc(r.silent, func(rank int) bool {
-		s := &r.seats[rank]
-		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0 || unwatched
-		if s.silence != "" && needed {
-			r.effects.Unresponsive(messages.Unresponsive{Member: s.holder.member()})
-		}
-		return s.silence == "" || needed
-	})
+	r.finish.releaseStranded()
+	r.settle(now)
 }
 
 func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 	if s.state == running {
 		r.setState(s, closed)
 		r.effects.Closed(messages.Closed{Rank: s.holder.rank, Epoch: s.holder.GetEpoch()})
-		if r.counts[waiting] > 0 {
-			r.refuseWaiting(fault.NoNextEpoch(s.holder.member()), veteran)
+		if r.counts[waiting]+len(r.lobby.spares) > 0 {
+			// Those who have waited to join this job must not form another by themselves.
+			wasWaiting := r.elastic() && r.counts[closed] == 1 && r.finish.last != r.epoch
+			r.refuseWaiting(fault.NoNextEpoch(s.holder.member()), func(c *claim) bool { return veteran(c) || wasWaiting })
 		}
 	}
 	if bye.GetFinal() {
@@ -81,6 +66,6 @@ func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 		}
 		r.answerProbers(s, r.finding(s))
 	}
-	r.admitRivals(s, now)
+	r.admission.admitRivals(s, now)
 	r.reportSilent()
 }

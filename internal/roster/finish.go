@@ -4,13 +4,19 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
+	"slices"
 )
 
 // finish is what the root knows of the last epoch in which every rank's work came to
 // its end. Whoever forms an epoch after that is at its next Run. A replacement is
 // still at its first, and so must be kept out.
 type finish struct {
-	epoch uint64 // 0 if there is none
+	*job
+	lineage *lineage
+
+	last uint64 // its number, or 0 if there is none
+	// starts took part in it. They are only gathered for claims to any seat.
+	starts map[uint64]bool
 	// claimed is the highest that a waiting rank has stated. A root that is newer
 	// than the finish has nothing else to go by.
 	claimed uint64
@@ -26,47 +32,45 @@ type finish struct {
 // tenure names the start that held a seat in an epoch.
 type tenure struct{ start, epoch uint64 }
 
-// HostedBy notes that the root runs inside a rank, and so stops when that closes.
-func (r *Roster) HostedBy(rank int) { r.finish.hosted, r.finish.hostRank = true, rank }
-
-// StartOver lets anybody form the next epoch, since the whole job is done again.
-func (r *Roster) StartOver() {
-	r.finish = finish{void: r.epoch, hosted: r.finish.hosted, hostRank: r.finish.hostRank}
+func (r *finish) startOver() {
+	*r = finish{job: r.job, lineage: r.lineage, void: r.epoch, hosted: r.hosted, hostRank: r.hostRank}
 }
 
-// Finished reports whether the last epoch has finished, and nobody waits for another.
-func (r *Roster) Finished() bool {
-	return r.epoch > 0 && r.finish.epoch == r.epoch && r.counts[waiting] == 0
+func (r *finish) includes(c *claim) bool {
+	return veteran(c) && c.GetEpoch() == r.last
 }
 
-func (r *Roster) inFinishedEpoch(c *claim) bool {
-	return veteran(c) && c.GetEpoch() == r.finish.epoch
-}
-
-// noteFinish tells the ranks of that epoch, and turns away those who wait in vain.
-func (r *Roster) noteFinish(epoch uint64) {
-	if epoch <= max(r.finish.epoch, r.finish.void) {
+// note tells the ranks of that epoch, and turns away those who wait in vain.
+func (r *finish) note(epoch uint64) {
+	if epoch <= max(r.last, r.void) {
 		return
 	}
-	r.finish.epoch = epoch
-	r.catchUp(epoch)
+	r.last, r.starts = epoch, nil
+	if r.catchUp(epoch); epoch == r.epoch {
+		r.lineage.forget() // the next Run waits for none of its members
+	}
 	r.effects.Finished(messages.Finished{Epoch: epoch})
 	refusal := fault.Finished()
 	r.each(func(s *seat) {
-		if r.inFinishedEpoch(s.holder) {
+		if r.includes(s.holder) {
 			r.refuse(s.holder, refusal)
 		}
 	}, running, closed)
+	r.dropSpares(func(c *claim) bool { // even one whose start has run other ranks too
+		if c.GetFinished() < epoch {
+			r.refuse(c, refusal)
+		}
+		return c.GetFinished() < epoch
+	})
 	r.refuseEach(r.refusalAfterFinish)
 }
 
-// settledByFinish deals with a claim that a finish keeps from its seat, and reports
+// settles deals with a claim that a finish keeps from its seat, and reports
 // whether this was one.
-func (r *Roster) settledByFinish(c *claim) bool {
-	f := &r.finish
-	if c.epochID == 0 && c.GetFinished() > max(f.claimed, f.void) {
-		f.claimed = c.GetFinished()
-		r.noteFinish(f.claimed)
+func (r *finish) settles(c *claim) bool {
+	if c.epochID == 0 && c.GetFinished() > max(r.claimed, r.void) {
+		r.claimed = c.GetFinished()
+		r.note(r.claimed)
 		r.refuseEach(r.refusalAfterFinish) // even if the finish itself was no news
 	}
 	if newcomer(c) && r.hostIsLeaving() {
@@ -80,48 +84,61 @@ func (r *Roster) settledByFinish(c *claim) bool {
 	return refusal != nil
 }
 
-func (r *Roster) hostIsLeaving() bool {
-	f := &r.finish
-	return f.hosted && f.hostRank < len(r.seats) && r.seats[f.hostRank].holder != nil && r.inFinishedEpoch(r.seats[f.hostRank].holder)
+func (r *finish) hostIsLeaving() bool {
+	return r.hosted && r.hostRank >= 0 && r.hostRank < len(r.seats) && r.seats[r.hostRank].holder != nil && r.includes(r.seats[r.hostRank].holder)
 }
 
 // refusalAfterFinish returns nil for a claim that may go on.
-func (r *Roster) refusalAfterFinish(c *claim) *wire.Refusal {
+func (r *finish) refusalAfterFinish(c *claim) *wire.Refusal {
 	switch {
-	case r.finish.epoch == 0 || c.GetEpoch() > r.finish.epoch || newcomer(c) && r.tookPart(c):
+	case r.last == 0 || c.GetEpoch() > r.last || newcomer(c) && r.tookPart(c):
 		return nil
-	case r.inFinishedEpoch(c):
+	case r.includes(c):
 		return fault.Finished()
 	case veteran(c):
-		return fault.Refusal(wire.Refusal_EVICTED, []int{c.rank}, "%s was given up for lost, and the job has finished without it", fault.Who(c.member()))
+		return fault.Refusal(wire.Refusal_EVICTED, blame(c), "%s was given up for lost, and the job has finished without it", fault.Who(c.member()))
 	}
-	r.finish.outsider = c
+	r.outsider = c
 	kind := wire.Refusal_FINISHED
 	if c.GetStart() == 0 {
 		kind = wire.Refusal_CLOSED // the first release's Run takes FINISHED for its own success
 	}
 	return fault.Refusal(kind, nil, "the job is over: every rank finished its work in epoch %d, and %s had no part in that",
-		r.finish.epoch, fault.Who(c.member()))
+		r.last, fault.Who(c.member()))
 }
 
-func (r *Roster) tookPart(c *claim) bool {
-	f, last := &r.finish, r.seats[c.rank].last
+func (r *finish) tookPart(c *claim) bool {
 	switch {
-	case f.hosted:
+	case r.hosted:
 		// It may have heard of the finish from a rank of a script's previous program.
 		// That is no reason to keep out the next, which knows of none.
-		return c.GetFinished() >= f.claimed
-	case last.epoch >= f.epoch:
-		return c.GetStart() != 0 && c.GetStart() == last.start
+		return c.GetFinished() >= r.claimed
+	case c.GetAnySeat() && r.gatherStarts():
+		return r.starts[c.GetStart()] || c.GetFinished() >= r.last
+	case !c.GetAnySeat() && r.seats[c.rank].last.epoch >= r.last:
+		return c.GetStart() != 0 && c.GetStart() == r.seats[c.rank].last.start
 	}
-	return c.GetFinished() >= f.epoch
+	return c.GetFinished() >= r.last
+}
+
+// gatherStarts reports whether any start is known to have taken part.
+func (r *finish) gatherStarts() bool {
+	if r.starts == nil {
+		r.starts = map[uint64]bool{}
+		for i := range r.seats {
+			if last := r.seats[i].last; last.epoch >= r.last {
+				r.starts[last.start] = true
+			}
+		}
+	}
+	return len(r.starts) > 0
 }
 
 // irreplaceable returns why no rank can rejoin, if one has been lost after a finish
 // and its replacement kept out.
-func (r *Roster) irreplaceable() *wire.Refusal {
-	c := r.finish.outsider
-	if c == nil || c.rank >= len(r.seats) || r.seats[c.rank].live() || r.seats[c.rank].state == closed {
+func (r *finish) irreplaceable() *wire.Refusal {
+	c := r.outsider
+	if c == nil || r.elastic() || c.rank < 0 || c.rank >= len(r.seats) || r.seats[c.rank].live() || r.seats[c.rank].state == closed {
 		return nil
 	}
 	return fault.Refusal(wire.Refusal_CLOSED, []int{c.rank},
@@ -130,8 +147,17 @@ func (r *Roster) irreplaceable() *wire.Refusal {
 }
 
 // releaseStranded fails the ranks that wait to rejoin an irreplaceable one.
-func (r *Roster) releaseStranded() {
+func (r *finish) releaseStranded() {
 	if refusal := r.irreplaceable(); refusal != nil && r.counts[waiting] > 0 {
 		r.refuseWaiting(refusal, veteran)
 	}
+}
+
+// closedRefusal returns why no rank can rejoin, if one has closed or cannot be replaced.
+func (r *finish) closedRefusal() *wire.Refusal {
+	if r.counts[closed] == 0 {
+		return r.irreplaceable()
+	}
+	i := slices.IndexFunc(r.seats, func(s seat) bool { return s.state == closed })
+	return fault.NoNextEpoch(r.seats[i].holder.member())
 }

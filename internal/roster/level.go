@@ -23,7 +23,7 @@ func (b *levelBounds) add(c *claim) {
 
 // settleLevels keeps an epoch from forming below a level that one of its members
 // needs. It compares the claim that has just begun to wait with the other holders.
-func (r *Roster) settleLevels(c *claim, now time.Time) {
+func (r *admission) settleLevels(c *claim, now time.Time) {
 	if r.levels.lowest >= r.levels.highestNeed {
 		return
 	}
@@ -40,7 +40,7 @@ func (r *Roster) settleLevels(c *claim, now time.Time) {
 
 // refuseLevel turns away the old process, unless that has been in an epoch: then
 // it is the need that is new.
-func (r *Roster) refuseLevel(old, needy *claim, now time.Time) {
+func (r *admission) refuseLevel(old, needy *claim, now time.Time) {
 	loser := old
 	if veteran(old) {
 		loser = needy
@@ -50,7 +50,26 @@ func (r *Roster) refuseLevel(old, needy *claim, now time.Time) {
 		return // it is turned away when it rejoins
 	}
 	r.setState(s, vacant)
-	r.reject(loser, fault.Refusal(wire.Refusal_REJECTED, []int{old.rank},
-		"%s runs an older release of muster, with protocol level %d, but %s needs level %d",
-		fault.Who(old.member()), old.level(), fault.Who(needy.member()), needy.needs()), now)
+	r.reject(loser, tooOld(old, needy), now)
+}
+
+// settleSpareLevels does the same for spares, all of which need level 2.
+func (r *admission) settleSpareLevels(now time.Time) {
+	for i := 0; r.levels.lowest == wire.FirstLevel && len(r.lobby.spares) > 0 && i < len(r.seats); i++ {
+		switch s := &r.seats[i]; {
+		case !s.live() || s.holder.level() > wire.FirstLevel:
+		case veteran(s.holder):
+			r.dropSpares(func(spare *claim) bool {
+				r.refuse(spare, tooOld(s.holder, spare))
+				return true
+			})
+		default:
+			r.refuseLevel(s.holder, r.lobby.spares[0], now)
+		}
+	}
+}
+
+func tooOld(old, needy *claim) *wire.Refusal {
+	return fault.Refusal(wire.Refusal_REJECTED, []int{old.rank}, "%s runs an older release of muster, with protocol level %d, but %s needs level %d",
+		fault.Who(old.member()), old.level(), fault.Who(needy.member()), needy.needs())
 }

@@ -33,10 +33,25 @@ func (r *Roster) poll(s *seat, from Addr, leaving bool, now time.Time) {
 		}
 		if leaving && s.state == waiting {
 			r.setState(s, gaveUp)
-			defer r.admitRivals(s, now)
+			defer r.admission.admitRivals(s, now)
 		}
 	}
-	r.sendProgress(from, now)
+	if s.holder != nil && s.holder.addr == from && s.holder.isSpare {
+		r.former.tellSpare(s.holder)
+	} else {
+		r.sendProgress(from, now)
+	}
+}
+
+func (r *Roster) pollOfSpare(c *claim, leaving bool, now time.Time) {
+	if c.isSpare {
+		r.former.tellSpare(c)
+	} else {
+		r.sendProgress(c.addr, now)
+	}
+	if leaving {
+		r.dropSpares(func(spare *claim) bool { return spare == c })
+	}
 }
 
 func (r *Roster) sendProgress(to Addr, now time.Time) {
@@ -53,6 +68,7 @@ func (r *Roster) describeProgress(now time.Time) *wire.Progress {
 		switch s := &r.seats[rank]; {
 		case s.state == gaveUp:
 			impatient = append(impatient, rank)
+		case s.state == vacant && r.elastic() && !r.lineage.members.Has(rank) && (r.epoch > 0 || r.lobby.used): // nobody's in particular
 		case s.state != waiting || r.overdue(s, now):
 			missing = append(missing, rank)
 			if s.holder != nil && len(notes) < maxNotes {
@@ -69,13 +85,19 @@ func (r *Roster) describeProgress(now time.Time) *wire.Progress {
 	if impatient != nil {
 		parts = append(parts, ranges.Of(impatient...).Named()+" gave up waiting")
 	}
-	return &wire.Progress{Missing: ranges.Of(missing...), Present: uint32(len(r.seats) - len(missing)), Text: fault.Text(strings.Join(parts, "; "))}
+	present := len(r.seats) - len(missing)
+	if r.elastic() {
+		present = min(r.counts[waiting]+len(impatient)+len(r.lobby.spares), len(r.seats))
+		if why := r.former.waitsFor(now); why != "" {
+			parts = append(parts, "waiting for "+why)
+		}
+	}
+	return &wire.Progress{Missing: ranges.Of(missing...), Present: uint32(present), Text: fault.Text(strings.Join(parts, "; "))}
 }
 
 // note says what became of a holder that the job cannot count on.
 func (s *seat) note() string {
-	m := s.holder.member()
-	where := fmt.Sprintf("%s pid %d", m.Host, m.PID)
+	where := s.holder.where()
 	switch {
 	case s.state == gaveUp:
 		return "gave up waiting"
@@ -83,6 +105,8 @@ func (s *seat) note() string {
 		return "checked in from " + where + ", but does not answer"
 	case s.state == closed:
 		return "has closed at " + where
+	case s.evicted:
+		return "was evicted from " + where
 	case s.silence != "":
 		return "at " + where + " was " + s.silence
 	case s.state == vacant:

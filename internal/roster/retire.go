@@ -1,29 +1,48 @@
 package roster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
 )
 
-// retiree is the last start of a rank that its supervisor has given up. A rank of
-// the first release states no start, and is known by its incarnation.
-type retiree struct{ start, incarnation uint64 }
+// retirees are the starts that their supervisor has given up. A rank of the first release
+// states no start, and is known by its incarnation. Both are random numbers.
+type retirees map[uint64]bool
+
+func (all *retirees) add(id uint64) {
+	if len(*all)%maxRefusals == 0 {
+		*all = retirees{}
+	}
+	(*all)[id] = true
+}
+
+func (all retirees) has(c *claim) bool {
+	return c.GetStart() != 0 && all[c.GetStart()] || c.GetIncarnation() != 0 && all[c.GetIncarnation()]
+}
 
 // Retire frees a seat for the replacement of a start that may still be running, and
-// keeps that start out from now on.
+// keeps that start out from now on. The rank is AnyRank if the start took any seat.
 func (r *Roster) Retire(rank int, start uint64, now time.Time) {
-	if r.retirees == nil {
-		r.retirees = map[int]retiree{}
+	defer r.settle(now)
+	r.admission.retirees.add(start)
+	if rank < 0 {
+		r.refuseEach(func(c *claim) *wire.Refusal {
+			if c.GetStart() != start {
+				return nil
+			}
+			return retired(c)
+		})
+		rank = slices.IndexFunc(r.seats, func(s seat) bool { return s.live() && s.holder.GetStart() == start })
 	}
-	r.retirees[rank] = retiree{start: start}
-	if rank >= len(r.seats) || !r.seats[rank].live() {
+	if rank < 0 || rank >= len(r.seats) || !r.seats[rank].live() {
 		return
 	}
 	s := &r.seats[rank]
 	holder := s.holder
-	r.retirees[rank] = retiree{start, holder.GetIncarnation()}
+	r.admission.retirees.add(holder.GetIncarnation())
 	r.refuse(holder, retired(holder))
 	inEpoch := s.state == running && holder.epochID == r.epochID
 	r.setState(s, vacant) // so that its goodbye is not taken for a close
@@ -33,11 +52,6 @@ func (r *Roster) Retire(rank int, start uint64, now time.Time) {
 	r.Down(holder.addr, "", now)
 }
 
-func (r *Roster) isRetired(c *claim) bool {
-	old, found := r.retirees[c.rank]
-	return found && (c.GetStart() == old.start || old.incarnation != 0 && c.GetIncarnation() == old.incarnation)
-}
-
 func retired(c *claim) *wire.Refusal {
-	return fault.Refusal(wire.Refusal_EVICTED, []int{c.rank}, "%s was given up by its supervisor, which starts another in its place", fault.Who(c.member()))
+	return fault.Refusal(wire.Refusal_EVICTED, blame(c), "%s was given up by its supervisor, which starts another in its place", fault.Who(c.member()))
 }

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -49,14 +50,16 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 		state, status.Cause = messages.JobEnded, fault.Finished().GetCause().GetText()
 	case r.ended != nil:
 		state, status.Cause = messages.JobEnded, r.ended.GetCause().GetText()
-	case r.epoch == 0 || r.counts[waiting] > 0:
+	case r.epoch == 0 || r.counts[waiting]+len(r.lobby.spares) > 0 && !(r.elastic() && r.goesOn()):
 		state = messages.JobForming
-	case r.counts[closed] == len(r.seats) && len(r.Active()) == 0:
+	case r.counts[closed] == cmp.Or(r.lineage.members.Len(), len(r.seats)) && len(r.Active()) == 0:
 		state = messages.JobEnded
 	case r.poison != nil:
 		state = messages.JobPoisoned
 	}
-	status.State = string(state)
+	if status.State = string(state); r.elastic() {
+		r.describeElastic(status, state, now)
+	}
 	for rank := range r.seats {
 		s := &r.seats[rank]
 		activity, wasAsked := asked[rank]
@@ -73,9 +76,39 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 		if r.overdue(s, now) {
 			out.State = string(messages.RankSilent)
 		}
+		if r.elastic() {
+			r.describeSeat(out, rank, state)
+		}
 		status.Seats[rank] = out
 	}
 	return status
+}
+
+// goesOn reports whether those who wait are only waiting to join an epoch's members.
+func (r *Roster) goesOn() bool { return r.rejoinedAt.IsZero() && len(r.Active()) > 0 }
+
+func (r *Roster) describeElastic(status *wire.Status, state messages.JobState, now time.Time) {
+	if r.minSize < len(r.seats) {
+		status.MinSize = uint32(r.minSize)
+	}
+	for _, c := range r.lobby.spares {
+		status.Spares = append(status.Spares, &wire.Status_Spare{Host: c.GetPlace().GetHost(), Pid: c.GetPlace().GetPid()})
+	}
+	if state == messages.JobForming {
+		status.WaitsFor = r.former.waitsFor(now)
+	}
+	status.Resize = r.former.resize
+}
+
+func (r *Roster) describeSeat(out *wire.Status_Seat, rank int, state messages.JobState) {
+	switch s := &r.seats[rank]; {
+	case s.state == waiting && state != messages.JobForming:
+		out.Activity = nil // it holds nobody up
+	case s.state <= gaveUp && !r.lineage.members.Has(rank) && (r.epoch > 0 || r.lobby.used):
+		out.State, out.Host, out.Pid, out.Note = string(messages.RankVacant), "", 0, ""
+	case s.live():
+		out.Leaving = r.former.leaving[s.holder.GetStart()]
+	}
 }
 
 func (s *seat) rankState(activity *wire.Activity, asked bool) messages.RankState {

@@ -1,8 +1,6 @@
 package roster
 
 import (
-	"time"
-
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/wire"
@@ -10,7 +8,7 @@ import (
 
 // onProbe serves a rank that has lost touch with the holder of a seat. It answers at
 // once if it can, and otherwise pings that holder.
-func (r *Roster) onProbe(p probe.Prober[Addr], suspect int) {
+func (r *job) onProbe(p probe.Prober[Addr], suspect int) {
 	if suspect >= len(r.seats) {
 		return
 	}
@@ -32,14 +30,14 @@ func (r *Roster) onProbe(p probe.Prober[Addr], suspect int) {
 }
 
 // finding returns ALIVE for a holder that seems to be.
-func (r *Roster) finding(s *seat) wire.ProbeResult_Finding {
+func (r *job) finding(s *seat) wire.ProbeResult_Finding {
 	if s.holder.epochID != r.epochID {
 		return wire.ProbeResult_UNKNOWN
 	}
 	return probe.Knowledge{Left: s.left, Healthy: r.gone.Has(s.holder.rank), OutOfReach: !s.connected}.Finding()
 }
 
-func (r *Roster) alive(s *seat, now time.Time) {
+func (r *job) alive(s *seat) {
 	// The poison goes to all ranks, since a prober that can send but not receive
 	// would miss the result, and blame the suspect.
 	for _, p := range s.witness.Waiting() {
@@ -48,14 +46,13 @@ func (r *Roster) alive(s *seat, now time.Time) {
 		}
 	}
 	r.answerProbers(s, wire.ProbeResult_ALIVE)
-	r.refuseRivals(s, now)
 }
 
-func (r *Roster) answerProbers(s *seat, finding wire.ProbeResult_Finding) {
+func (r *job) answerProbers(s *seat, finding wire.ProbeResult_Finding) {
 	s.witness.Answer(s.holder.rank, finding, r.gone, r.sendResult)
 }
 
-func (r *Roster) sendResult(to Addr, frame *wire.Frame) {
+func (r *job) sendResult(to Addr, frame *wire.Frame) {
 	frame.EpochId = r.epochID
 	r.effects.Send(to, frame, nil)
 }

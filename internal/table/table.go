@@ -6,10 +6,12 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/schedule"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -27,6 +29,8 @@ type Table struct {
 	// Members and Layout go by number. Members ascend by seat, which is their Rank.
 	Members []messages.Member
 	Layout  *schedule.Layout
+	// Held is the set of the members' seats.
+	Held ranges.Set
 	// Level is the lowest protocol level among the members, and Oldest the seat of
 	// one that has it.
 	Level  wire.Level
@@ -37,11 +41,20 @@ type Table struct {
 
 	wire  *wire.Table
 	hosts []int // by place
+
+	indexOnce sync.Once
+	byPort    map[portKey]int // to seats
 }
 
-// Encode returns the table of ranks whose check-ins came from those ports.
-func Encode(checkIns []*wire.CheckIn, ports []uint32) []byte {
-	t := &wire.Table{Port: ports}
+type portKey struct {
+	endpoint uint64
+	port     uint32
+}
+
+// Encode returns the table of ranks whose check-ins came from those ports. Held has
+// their seats, or is nil if they fill the job.
+func Encode(checkIns []*wire.CheckIn, ports []uint32, held ranges.Set) []byte {
+	t := &wire.Table{Port: ports, Held: held}
 	type key struct {
 		endpoint uint64
 		host     string
@@ -61,16 +74,21 @@ func Encode(checkIns []*wire.CheckIn, ports []uint32) []byte {
 	return encoded
 }
 
-// Decode reads the table of a job of size ranks whose root is at rootAddr.
-func Decode(encoded []byte, epoch uint64, size int, rootAddr string) (*Table, error) {
+// Decode reads the table of a job with that many seats, whose root is at rootAddr.
+func Decode(encoded []byte, epoch uint64, seats int, rootAddr string) (*Table, error) {
 	w := &wire.Table{}
 	if err := proto.Unmarshal(encoded, w); err != nil {
 		return nil, err
 	}
-	if len(w.Place) != size || len(w.Port) != size || len(w.Since) != size {
+	held := ranges.Of().Complement(seats)
+	if w.Held != nil {
+		held = ranges.FromWire(w.Held, seats)
+	}
+	size := held.Len()
+	if size == 0 || len(w.Place) != size || len(w.Port) != size || len(w.Since) != size {
 		return nil, errors.New("the table has the wrong size")
 	}
-	t := &Table{Epoch: epoch, Encoded: encoded, Seats: size, Level: wire.OwnLevel, Members: make([]messages.Member, size), wire: w}
+	t := &Table{Epoch: epoch, Encoded: encoded, Seats: seats, Held: held, Level: wire.OwnLevel, Members: make([]messages.Member, size), wire: w}
 	places := make([]messages.Member, len(w.Places))
 	hostIndex := map[string]int{}
 	rootHost, _, _ := net.SplitHostPort(rootAddr)
@@ -86,15 +104,16 @@ func Decode(encoded []byte, epoch uint64, size int, rootAddr string) (*Table, er
 		t.hosts = append(t.hosts, hostIndex[p.GetHost()])
 	}
 	ranksAt := make([]int, len(places))
-	for rank, place := range w.Place {
+	for number, seat := range held.Ranks() {
+		place := w.Place[number]
 		if int(place) >= len(places) {
 			return nil, errors.New("the table names a place that it does not have")
 		}
 		ranksAt[place]++
-		t.Members[rank] = places[place]
-		t.Members[rank].Rank, t.Members[rank].Since = rank, w.Since[rank]
+		t.Members[number] = places[place]
+		t.Members[number].Rank, t.Members[number].Since = seat, w.Since[number]
 		if level := wire.LevelOf(w.Places[place].GetLevel()); level < t.Level {
-			t.Level, t.Oldest = level, rank
+			t.Level, t.Oldest = level, seat
 		}
 	}
 	ranksByIP := map[string]int{}
@@ -118,6 +137,20 @@ func (t *Table) Number(seat int) (number int, held bool) {
 		return seat, true
 	}
 	return slices.BinarySearchFunc(t.Members, seat, func(m messages.Member, seat int) int { return cmp.Compare(m.Rank, seat) })
+}
+
+// SeatAt returns the seat of the member at a port of an endpoint, if there is one. It is
+// how a rank that has claimed any seat learns which it has got.
+func (t *Table) SeatAt(endpoint uint64, port uint32) (seat int, found bool) {
+	t.indexOnce.Do(func() {
+		t.byPort = make(map[portKey]int, len(t.Members))
+		for number, m := range t.Members {
+			place, port := t.Where(number)
+			t.byPort[portKey{place.GetEndpoint(), port}] = m.Rank
+		}
+	})
+	seat, found = t.byPort[portKey{endpoint, port}]
+	return seat, found
 }
 
 // Host returns a value that is equal for the numbers of members on one host.

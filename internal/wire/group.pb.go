@@ -135,6 +135,8 @@ const (
 	Cause_LOST      Cause_Kind = 1
 	Cause_MISMATCH  Cause_Kind = 2
 	Cause_TOO_LARGE Cause_Kind = 3
+	// The epoch ends so that ranks can join or leave. From level 2.
+	Cause_RESIZING Cause_Kind = 4
 )
 
 // Enum value maps for Cause_Kind.
@@ -144,12 +146,14 @@ var (
 		1: "LOST",
 		2: "MISMATCH",
 		3: "TOO_LARGE",
+		4: "RESIZING",
 	}
 	Cause_Kind_value = map[string]int32{
 		"ABORTED":   0,
 		"LOST":      1,
 		"MISMATCH":  2,
 		"TOO_LARGE": 3,
+		"RESIZING":  4,
 	}
 )
 
@@ -1440,6 +1444,88 @@ func (x *ProbeResult) GetGone() []uint32 {
 	return nil
 }
 
+// AreYouBusy goes to a rank that has kept the sender waiting. Busy answers it.
+type AreYouBusy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AreYouBusy) Reset() {
+	*x = AreYouBusy{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AreYouBusy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AreYouBusy) ProtoMessage() {}
+
+func (x *AreYouBusy) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AreYouBusy.ProtoReflect.Descriptor instead.
+func (*AreYouBusy) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{20}
+}
+
+type Busy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It waits in a call itself, and so is not where the job is stuck.
+	InCall        bool `protobuf:"varint,1,opt,name=in_call,json=inCall,proto3" json:"in_call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Busy) Reset() {
+	*x = Busy{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Busy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Busy) ProtoMessage() {}
+
+func (x *Busy) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Busy.ProtoReflect.Descriptor instead.
+func (*Busy) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Busy) GetInCall() bool {
+	if x != nil {
+		return x.InCall
+	}
+	return false
+}
+
 var File_github_com_muster_muster_internal_wire_group_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "" +
@@ -1508,16 +1594,17 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x04gone\x18\x03 \x03(\rR\x04gone\x12.\n" +
 	"\bstranded\x18\x04 \x01(\v2\x12.muster.wire.CauseR\bstranded\"\n" +
 	"\n" +
-	"\bWorkDone\"\x9a\x01\n" +
+	"\bWorkDone\"\xa8\x01\n" +
 	"\x05Cause\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.muster.wire.Cause.KindR\x04kind\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\":\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"H\n" +
 	"\x04Kind\x12\v\n" +
 	"\aABORTED\x10\x00\x12\b\n" +
 	"\x04LOST\x10\x01\x12\f\n" +
 	"\bMISMATCH\x10\x02\x12\r\n" +
-	"\tTOO_LARGE\x10\x03\"\xbc\x01\n" +
+	"\tTOO_LARGE\x10\x03\x12\f\n" +
+	"\bRESIZING\x10\x04\"\xbc\x01\n" +
 	"\bRollCall\x12\x12\n" +
 	"\x04view\x18\x01 \x01(\x06R\x04view\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1547,7 +1634,11 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x05ALIVE\x10\x01\x12\x0f\n" +
 	"\vUNREACHABLE\x10\x02\x12\n" +
 	"\n" +
-	"\x06CLOSED\x10\x03B/Z-github.com/muster/muster/internal/wireb\x06proto3"
+	"\x06CLOSED\x10\x03\"\f\n" +
+	"\n" +
+	"AreYouBusy\"\x1f\n" +
+	"\x04Busy\x12\x17\n" +
+	"\ain_call\x18\x01 \x01(\bR\x06inCallB/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
 	file_github_com_muster_muster_internal_wire_group_proto_rawDescOnce sync.Once
@@ -1562,7 +1653,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(
 }
 
 var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []any{
 	(Envelope_Kind)(0),       // 0: muster.wire.Envelope.Kind
 	(Handover_Step)(0),       // 1: muster.wire.Handover.Step
@@ -1588,6 +1679,8 @@ var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []a
 	(*Pong)(nil),             // 21: muster.wire.Pong
 	(*Probe)(nil),            // 22: muster.wire.Probe
 	(*ProbeResult)(nil),      // 23: muster.wire.ProbeResult
+	(*AreYouBusy)(nil),       // 24: muster.wire.AreYouBusy
+	(*Busy)(nil),             // 25: muster.wire.Busy
 }
 var file_github_com_muster_muster_internal_wire_group_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
@@ -1615,7 +1708,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

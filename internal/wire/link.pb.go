@@ -440,7 +440,7 @@ type Frame struct {
 	EpochId uint64 `protobuf:"fixed64,6,opt,name=epoch_id,json=epochId,proto3" json:"epoch_id,omitempty"`
 	// The world group or split that the body is about.
 	Group uint64 `protobuf:"fixed64,7,opt,name=group,proto3" json:"group,omitempty"`
-	// The sender's world rank.
+	// The sender's seat, or 2^31 while it waits for any.
 	Rank uint32 `protobuf:"varint,8,opt,name=rank,proto3" json:"rank,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -473,6 +473,11 @@ type Frame struct {
 	//	*Frame_SharedPool
 	//	*Frame_Handover
 	//	*Frame_WorkDone
+	//	*Frame_AreYouBusy
+	//	*Frame_Busy
+	//	*Frame_Evict
+	//	*Frame_Adopted
+	//	*Frame_ResizeWanted
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -832,6 +837,51 @@ func (x *Frame) GetWorkDone() *WorkDone {
 	return nil
 }
 
+func (x *Frame) GetAreYouBusy() *AreYouBusy {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_AreYouBusy); ok {
+			return x.AreYouBusy
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetBusy() *Busy {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Busy); ok {
+			return x.Busy
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetEvict() *Evict {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Evict); ok {
+			return x.Evict
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetAdopted() *Adopted {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Adopted); ok {
+			return x.Adopted
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetResizeWanted() *ResizeWanted {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_ResizeWanted); ok {
+			return x.ResizeWanted
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -952,6 +1002,26 @@ type Frame_WorkDone struct {
 	WorkDone *WorkDone `protobuf:"bytes,37,opt,name=work_done,json=workDone,proto3,oneof"`
 }
 
+type Frame_AreYouBusy struct {
+	AreYouBusy *AreYouBusy `protobuf:"bytes,38,opt,name=are_you_busy,json=areYouBusy,proto3,oneof"`
+}
+
+type Frame_Busy struct {
+	Busy *Busy `protobuf:"bytes,39,opt,name=busy,proto3,oneof"`
+}
+
+type Frame_Evict struct {
+	Evict *Evict `protobuf:"bytes,40,opt,name=evict,proto3,oneof"`
+}
+
+type Frame_Adopted struct {
+	Adopted *Adopted `protobuf:"bytes,41,opt,name=adopted,proto3,oneof"`
+}
+
+type Frame_ResizeWanted struct {
+	ResizeWanted *ResizeWanted `protobuf:"bytes,42,opt,name=resize_wanted,json=resizeWanted,proto3,oneof"`
+}
+
 func (*Frame_Envelope) isFrame_Body() {}
 
 func (*Frame_Payload) isFrame_Body() {}
@@ -1010,6 +1080,16 @@ func (*Frame_Handover) isFrame_Body() {}
 
 func (*Frame_WorkDone) isFrame_Body() {}
 
+func (*Frame_AreYouBusy) isFrame_Body() {}
+
+func (*Frame_Busy) isFrame_Body() {}
+
+func (*Frame_Evict) isFrame_Body() {}
+
+func (*Frame_Adopted) isFrame_Body() {}
+
+func (*Frame_ResizeWanted) isFrame_Body() {}
+
 var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
@@ -1046,7 +1126,7 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xa9\r\n" +
+	"\x04READ\x10\x02\"\xaf\x0f\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
@@ -1088,7 +1168,13 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\vshared_pool\x18# \x01(\v2\x17.muster.wire.SharedPoolH\x00R\n" +
 	"sharedPool\x123\n" +
 	"\bhandover\x18$ \x01(\v2\x15.muster.wire.HandoverH\x00R\bhandover\x124\n" +
-	"\twork_done\x18% \x01(\v2\x15.muster.wire.WorkDoneH\x00R\bworkDone\"B\n" +
+	"\twork_done\x18% \x01(\v2\x15.muster.wire.WorkDoneH\x00R\bworkDone\x12;\n" +
+	"\fare_you_busy\x18& \x01(\v2\x17.muster.wire.AreYouBusyH\x00R\n" +
+	"areYouBusy\x12'\n" +
+	"\x04busy\x18' \x01(\v2\x11.muster.wire.BusyH\x00R\x04busy\x12*\n" +
+	"\x05evict\x18( \x01(\v2\x12.muster.wire.EvictH\x00R\x05evict\x120\n" +
+	"\aadopted\x18) \x01(\v2\x14.muster.wire.AdoptedH\x00R\aadopted\x12@\n" +
+	"\rresize_wanted\x18* \x01(\v2\x19.muster.wire.ResizeWantedH\x00R\fresizeWanted\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1145,6 +1231,11 @@ var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []an
 	(*Findings)(nil),     // 31: muster.wire.Findings
 	(*Handover)(nil),     // 32: muster.wire.Handover
 	(*WorkDone)(nil),     // 33: muster.wire.WorkDone
+	(*AreYouBusy)(nil),   // 34: muster.wire.AreYouBusy
+	(*Busy)(nil),         // 35: muster.wire.Busy
+	(*Evict)(nil),        // 36: muster.wire.Evict
+	(*Adopted)(nil),      // 37: muster.wire.Adopted
+	(*ResizeWanted)(nil), // 38: muster.wire.ResizeWanted
 }
 var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
@@ -1179,11 +1270,16 @@ var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []in
 	5,  // 29: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
 	32, // 30: muster.wire.Frame.handover:type_name -> muster.wire.Handover
 	33, // 31: muster.wire.Frame.work_done:type_name -> muster.wire.WorkDone
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	34, // 32: muster.wire.Frame.are_you_busy:type_name -> muster.wire.AreYouBusy
+	35, // 33: muster.wire.Frame.busy:type_name -> muster.wire.Busy
+	36, // 34: muster.wire.Frame.evict:type_name -> muster.wire.Evict
+	37, // 35: muster.wire.Frame.adopted:type_name -> muster.wire.Adopted
+	38, // 36: muster.wire.Frame.resize_wanted:type_name -> muster.wire.ResizeWanted
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
@@ -1223,6 +1319,11 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 		(*Frame_SharedPool)(nil),
 		(*Frame_Handover)(nil),
 		(*Frame_WorkDone)(nil),
+		(*Frame_AreYouBusy)(nil),
+		(*Frame_Busy)(nil),
+		(*Frame_Evict)(nil),
+		(*Frame_Adopted)(nil),
+		(*Frame_ResizeWanted)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -74,7 +74,7 @@ func (x Refusal_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Kind.Descriptor instead.
 func (Refusal_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Place is where an endpoint runs and listens.
@@ -182,7 +182,20 @@ type CheckIn struct {
 	// lasts from one Run to the next. Absent at level 1.
 	Start uint64 `protobuf:"fixed64,7,opt,name=start,proto3" json:"start,omitempty"`
 	// The last epoch that this process has seen to its finish under that identity.
-	Finished      uint64 `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
+	Finished uint64 `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
+	// The fewest members that an epoch may have. Absent means size.
+	MinSize uint32 `protobuf:"varint,9,opt,name=min_size,json=minSize,proto3" json:"min_size,omitempty"`
+	// It takes any seat. The frame's rank is the one that it has held, if any.
+	AnySeat          bool  `protobuf:"varint,10,opt,name=any_seat,json=anySeat,proto3" json:"any_seat,omitempty"`
+	VacancyTimeoutNs int64 `protobuf:"varint,11,opt,name=vacancy_timeout_ns,json=vacancyTimeoutNs,proto3" json:"vacancy_timeout_ns,omitempty"`
+	StuckTimeoutNs   int64 `protobuf:"varint,12,opt,name=stuck_timeout_ns,json=stuckTimeoutNs,proto3" json:"stuck_timeout_ns,omitempty"`
+	FailureTimeoutNs int64 `protobuf:"varint,13,opt,name=failure_timeout_ns,json=failureTimeoutNs,proto3" json:"failure_timeout_ns,omitempty"`
+	// The set of seats, absent if all were held, and the id of the latest epoch that
+	// the rank has been in.
+	Members     []uint32 `protobuf:"varint,14,rep,packed,name=members,proto3" json:"members,omitempty"`
+	LastEpochId uint64   `protobuf:"fixed64,15,opt,name=last_epoch_id,json=lastEpochId,proto3" json:"last_epoch_id,omitempty"`
+	// How often it has checked in at another root than the time before.
+	Moves         uint32 `protobuf:"varint,16,opt,name=moves,proto3" json:"moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +286,205 @@ func (x *CheckIn) GetFinished() uint64 {
 	return 0
 }
 
+func (x *CheckIn) GetMinSize() uint32 {
+	if x != nil {
+		return x.MinSize
+	}
+	return 0
+}
+
+func (x *CheckIn) GetAnySeat() bool {
+	if x != nil {
+		return x.AnySeat
+	}
+	return false
+}
+
+func (x *CheckIn) GetVacancyTimeoutNs() int64 {
+	if x != nil {
+		return x.VacancyTimeoutNs
+	}
+	return 0
+}
+
+func (x *CheckIn) GetStuckTimeoutNs() int64 {
+	if x != nil {
+		return x.StuckTimeoutNs
+	}
+	return 0
+}
+
+func (x *CheckIn) GetFailureTimeoutNs() int64 {
+	if x != nil {
+		return x.FailureTimeoutNs
+	}
+	return 0
+}
+
+func (x *CheckIn) GetMembers() []uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *CheckIn) GetLastEpochId() uint64 {
+	if x != nil {
+		return x.LastEpochId
+	}
+	return 0
+}
+
+func (x *CheckIn) GetMoves() uint32 {
+	if x != nil {
+		return x.Moves
+	}
+	return 0
+}
+
+// Adopted tells the root that a member of an earlier epoch is in this one too.
+type Adopted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adopted) Reset() {
+	*x = Adopted{}
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adopted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adopted) ProtoMessage() {}
+
+func (x *Adopted) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adopted.ProtoReflect.Descriptor instead.
+func (*Adopted) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{2}
+}
+
+// Evict asks the root to vacate a seat of an epoch.
+type Evict struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Evict) Reset() {
+	*x = Evict{}
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Evict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Evict) ProtoMessage() {}
+
+func (x *Evict) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Evict.ProtoReflect.Descriptor instead.
+func (*Evict) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Evict) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Evict) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Evict) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// ResizeWanted tells members why the next epoch would differ. It is empty if it would not.
+type ResizeWanted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Why           string                 `protobuf:"bytes,1,opt,name=why,proto3" json:"why,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeWanted) Reset() {
+	*x = ResizeWanted{}
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeWanted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeWanted) ProtoMessage() {}
+
+func (x *ResizeWanted) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeWanted.ProtoReflect.Descriptor instead.
+func (*ResizeWanted) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ResizeWanted) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
 // Poll asks for Progress.
 type Poll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -284,7 +496,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -296,7 +508,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +521,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{2}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Poll) GetLeaving() bool {
@@ -323,16 +535,18 @@ func (x *Poll) GetLeaving() bool {
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The set of ranks at fault.
-	Missing       []uint32 `protobuf:"varint,1,rep,packed,name=missing,proto3" json:"missing,omitempty"`
-	Present       uint32   `protobuf:"varint,2,opt,name=present,proto3" json:"present,omitempty"`
-	Text          string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Missing []uint32 `protobuf:"varint,1,rep,packed,name=missing,proto3" json:"missing,omitempty"`
+	Present uint32   `protobuf:"varint,2,opt,name=present,proto3" json:"present,omitempty"`
+	Text    string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// The rank is not needed for now, and may wait without polling for as long as it likes.
+	Spare         bool `protobuf:"varint,4,opt,name=spare,proto3" json:"spare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +558,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +571,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Progress) GetMissing() []uint32 {
@@ -381,6 +595,13 @@ func (x *Progress) GetText() string {
 	return ""
 }
 
+func (x *Progress) GetSpare() bool {
+	if x != nil {
+		return x.Spare
+	}
+	return false
+}
+
 // Formed tells a rank of its epoch. As a frame's `table`, it has a Table as
 // its payload.
 type Formed struct {
@@ -392,7 +613,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +625,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +638,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Formed) GetEpoch() uint64 {
@@ -435,7 +656,7 @@ type WantTable struct {
 
 func (x *WantTable) Reset() {
 	*x = WantTable{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +668,7 @@ func (x *WantTable) String() string {
 func (*WantTable) ProtoMessage() {}
 
 func (x *WantTable) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,23 +681,25 @@ func (x *WantTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WantTable.ProtoReflect.Descriptor instead.
 func (*WantTable) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{5}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{8}
 }
 
-// Table says where each rank is. All but places are indexed by rank.
+// Table says where each rank is. All but places are indexed by its number.
 type Table struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Places        []*Place               `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
-	Place         []uint32               `protobuf:"varint,2,rep,packed,name=place,proto3" json:"place,omitempty"`
-	Port          []uint32               `protobuf:"varint,3,rep,packed,name=port,proto3" json:"port,omitempty"`
-	Since         []uint64               `protobuf:"varint,4,rep,packed,name=since,proto3" json:"since,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Places []*Place               `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	Place  []uint32               `protobuf:"varint,2,rep,packed,name=place,proto3" json:"place,omitempty"`
+	Port   []uint32               `protobuf:"varint,3,rep,packed,name=port,proto3" json:"port,omitempty"`
+	Since  []uint64               `protobuf:"varint,4,rep,packed,name=since,proto3" json:"since,omitempty"`
+	// The set of seats that are held. Absent if all are.
+	Held          []uint32 `protobuf:"varint,5,rep,packed,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +711,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +724,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{6}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Table) GetPlaces() []*Place {
@@ -532,6 +755,13 @@ func (x *Table) GetSince() []uint64 {
 	return nil
 }
 
+func (x *Table) GetHeld() []uint32 {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 // Refusal ends a joining. ABORTED, FINISHED and CLOSED also go to running ranks.
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -543,7 +773,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +785,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +798,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Refusal) GetKind() Refusal_Kind {
@@ -598,7 +828,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +840,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +853,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{8}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Inquiry) GetId() uint64 {
@@ -660,7 +890,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +902,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +915,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{9}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Findings) GetId() uint64 {
@@ -710,18 +940,23 @@ func (x *Findings) GetError() string {
 }
 
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	State         string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	Cause         string                 `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
-	Seats         []*Status_Seat         `protobuf:"bytes,4,rep,name=seats,proto3" json:"seats,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Epoch   uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	State   string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Cause   string                 `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	Seats   []*Status_Seat         `protobuf:"bytes,4,rep,name=seats,proto3" json:"seats,omitempty"`
+	MinSize uint32                 `protobuf:"varint,5,opt,name=min_size,json=minSize,proto3" json:"min_size,omitempty"`
+	Spares  []*Status_Spare        `protobuf:"bytes,6,rep,name=spares,proto3" json:"spares,omitempty"`
+	// What the forming waits for, or else why the next epoch would differ.
+	WaitsFor      string `protobuf:"bytes,7,opt,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	Resize        string `protobuf:"bytes,8,opt,name=resize,proto3" json:"resize,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +968,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +981,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Status) GetEpoch() uint64 {
@@ -777,6 +1012,34 @@ func (x *Status) GetSeats() []*Status_Seat {
 	return nil
 }
 
+func (x *Status) GetMinSize() uint32 {
+	if x != nil {
+		return x.MinSize
+	}
+	return 0
+}
+
+func (x *Status) GetSpares() []*Status_Spare {
+	if x != nil {
+		return x.Spares
+	}
+	return nil
+}
+
+func (x *Status) GetWaitsFor() string {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return ""
+}
+
+func (x *Status) GetResize() string {
+	if x != nil {
+		return x.Resize
+	}
+	return ""
+}
+
 type Activity struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Collectives   uint64                 `protobuf:"varint,1,opt,name=collectives,proto3" json:"collectives,omitempty"`
@@ -788,7 +1051,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +1063,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +1076,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Activity) GetCollectives() uint64 {
@@ -838,19 +1101,21 @@ func (x *Activity) GetWaits() []*Activity_Wait {
 }
 
 type Status_Seat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
-	Host          string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
-	Pid           int64                  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
-	Note          string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
-	Activity      *Activity              `protobuf:"bytes,5,opt,name=activity,proto3" json:"activity,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	State    string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	Host     string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Pid      int64                  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
+	Note     string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Activity *Activity              `protobuf:"bytes,5,opt,name=activity,proto3" json:"activity,omitempty"`
+	// Its holder waits to leave.
+	Leaving       bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status_Seat) Reset() {
 	*x = Status_Seat{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1127,7 @@ func (x *Status_Seat) String() string {
 func (*Status_Seat) ProtoMessage() {}
 
 func (x *Status_Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1140,7 @@ func (x *Status_Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Seat.ProtoReflect.Descriptor instead.
 func (*Status_Seat) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Status_Seat) GetState() string {
@@ -913,6 +1178,65 @@ func (x *Status_Seat) GetActivity() *Activity {
 	return nil
 }
 
+func (x *Status_Seat) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+type Status_Spare struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Pid           int64                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status_Spare) Reset() {
+	*x = Status_Spare{}
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status_Spare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status_Spare) ProtoMessage() {}
+
+func (x *Status_Spare) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status_Spare.ProtoReflect.Descriptor instead.
+func (*Status_Spare) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13, 1}
+}
+
+func (x *Status_Spare) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Status_Spare) GetPid() int64 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
 type Activity_Wait struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Op     string                 `protobuf:"bytes,1,opt,name=op,proto3" json:"op,omitempty"`
@@ -929,7 +1253,7 @@ type Activity_Wait struct {
 
 func (x *Activity_Wait) Reset() {
 	*x = Activity_Wait{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1265,7 @@ func (x *Activity_Wait) String() string {
 func (*Activity_Wait) ProtoMessage() {}
 
 func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1278,7 @@ func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity_Wait.ProtoReflect.Descriptor instead.
 func (*Activity_Wait) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Activity_Wait) GetOp() string {
@@ -1011,7 +1335,7 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"besideRoot\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x05 \x01(\x03R\x03pid\x12\x14\n" +
-	"\x05level\x18\x06 \x01(\rR\x05level\"\xe8\x01\n" +
+	"\x05level\x18\x06 \x01(\rR\x05level\"\xf8\x03\n" +
 	"\aCheckIn\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x14\n" +
@@ -1021,21 +1345,39 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\vneeds_level\x18\x06 \x01(\rR\n" +
 	"needsLevel\x12\x14\n" +
 	"\x05start\x18\a \x01(\x06R\x05start\x12\x1a\n" +
-	"\bfinished\x18\b \x01(\x04R\bfinished\" \n" +
+	"\bfinished\x18\b \x01(\x04R\bfinished\x12\x19\n" +
+	"\bmin_size\x18\t \x01(\rR\aminSize\x12\x19\n" +
+	"\bany_seat\x18\n" +
+	" \x01(\bR\aanySeat\x12,\n" +
+	"\x12vacancy_timeout_ns\x18\v \x01(\x03R\x10vacancyTimeoutNs\x12(\n" +
+	"\x10stuck_timeout_ns\x18\f \x01(\x03R\x0estuckTimeoutNs\x12,\n" +
+	"\x12failure_timeout_ns\x18\r \x01(\x03R\x10failureTimeoutNs\x12\x18\n" +
+	"\amembers\x18\x0e \x03(\rR\amembers\x12\"\n" +
+	"\rlast_epoch_id\x18\x0f \x01(\x06R\vlastEpochId\x12\x14\n" +
+	"\x05moves\x18\x10 \x01(\rR\x05moves\"\t\n" +
+	"\aAdopted\"E\n" +
+	"\x05Evict\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\" \n" +
+	"\fResizeWanted\x12\x10\n" +
+	"\x03why\x18\x01 \x01(\tR\x03why\" \n" +
 	"\x04Poll\x12\x18\n" +
-	"\aleaving\x18\x01 \x01(\bR\aleaving\"R\n" +
+	"\aleaving\x18\x01 \x01(\bR\aleaving\"h\n" +
 	"\bProgress\x12\x18\n" +
 	"\amissing\x18\x01 \x03(\rR\amissing\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\rR\apresent\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"\x1e\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x14\n" +
+	"\x05spare\x18\x04 \x01(\bR\x05spare\"\x1e\n" +
 	"\x06Formed\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\v\n" +
-	"\tWantTable\"s\n" +
+	"\tWantTable\"\x87\x01\n" +
 	"\x05Table\x12*\n" +
 	"\x06places\x18\x01 \x03(\v2\x12.muster.wire.PlaceR\x06places\x12\x14\n" +
 	"\x05place\x18\x02 \x03(\rR\x05place\x12\x12\n" +
 	"\x04port\x18\x03 \x03(\rR\x04port\x12\x14\n" +
-	"\x05since\x18\x04 \x03(\x04R\x05since\"\xac\x01\n" +
+	"\x05since\x18\x04 \x03(\x04R\x05since\x12\x12\n" +
+	"\x04held\x18\x05 \x03(\rR\x04held\"\xac\x01\n" +
 	"\aRefusal\x12-\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x19.muster.wire.Refusal.KindR\x04kind\x12(\n" +
 	"\x05cause\x18\x02 \x01(\v2\x12.muster.wire.CauseR\x05cause\"H\n" +
@@ -1053,18 +1395,26 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\bFindings\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\bactivity\x18\x02 \x01(\v2\x15.muster.wire.ActivityR\bactivity\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\x86\x02\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xd2\x03\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x03 \x01(\tR\x05cause\x12.\n" +
-	"\x05seats\x18\x04 \x03(\v2\x18.muster.wire.Status.SeatR\x05seats\x1a\x89\x01\n" +
+	"\x05seats\x18\x04 \x03(\v2\x18.muster.wire.Status.SeatR\x05seats\x12\x19\n" +
+	"\bmin_size\x18\x05 \x01(\rR\aminSize\x121\n" +
+	"\x06spares\x18\x06 \x03(\v2\x19.muster.wire.Status.SpareR\x06spares\x12\x1b\n" +
+	"\twaits_for\x18\a \x01(\tR\bwaitsFor\x12\x16\n" +
+	"\x06resize\x18\b \x01(\tR\x06resize\x1a\xa3\x01\n" +
 	"\x04Seat\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x03 \x01(\x03R\x03pid\x12\x12\n" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x121\n" +
-	"\bactivity\x18\x05 \x01(\v2\x15.muster.wire.ActivityR\bactivity\"\x80\x02\n" +
+	"\bactivity\x18\x05 \x01(\v2\x15.muster.wire.ActivityR\bactivity\x12\x18\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\x1a-\n" +
+	"\x05Spare\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\x03R\x03pid\"\x80\x02\n" +
 	"\bActivity\x12 \n" +
 	"\vcollectives\x18\x01 \x01(\x04R\vcollectives\x12\x1a\n" +
 	"\bpoisoned\x18\x02 \x01(\bR\bpoisoned\x120\n" +
@@ -1090,39 +1440,44 @@ func file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP()
 }
 
 var file_github_com_muster_muster_internal_wire_root_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_muster_muster_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_github_com_muster_muster_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_github_com_muster_muster_internal_wire_root_proto_goTypes = []any{
 	(Refusal_Kind)(0),     // 0: muster.wire.Refusal.Kind
 	(*Place)(nil),         // 1: muster.wire.Place
 	(*CheckIn)(nil),       // 2: muster.wire.CheckIn
-	(*Poll)(nil),          // 3: muster.wire.Poll
-	(*Progress)(nil),      // 4: muster.wire.Progress
-	(*Formed)(nil),        // 5: muster.wire.Formed
-	(*WantTable)(nil),     // 6: muster.wire.WantTable
-	(*Table)(nil),         // 7: muster.wire.Table
-	(*Refusal)(nil),       // 8: muster.wire.Refusal
-	(*Inquiry)(nil),       // 9: muster.wire.Inquiry
-	(*Findings)(nil),      // 10: muster.wire.Findings
-	(*Status)(nil),        // 11: muster.wire.Status
-	(*Activity)(nil),      // 12: muster.wire.Activity
-	(*Status_Seat)(nil),   // 13: muster.wire.Status.Seat
-	(*Activity_Wait)(nil), // 14: muster.wire.Activity.Wait
-	(*Cause)(nil),         // 15: muster.wire.Cause
+	(*Adopted)(nil),       // 3: muster.wire.Adopted
+	(*Evict)(nil),         // 4: muster.wire.Evict
+	(*ResizeWanted)(nil),  // 5: muster.wire.ResizeWanted
+	(*Poll)(nil),          // 6: muster.wire.Poll
+	(*Progress)(nil),      // 7: muster.wire.Progress
+	(*Formed)(nil),        // 8: muster.wire.Formed
+	(*WantTable)(nil),     // 9: muster.wire.WantTable
+	(*Table)(nil),         // 10: muster.wire.Table
+	(*Refusal)(nil),       // 11: muster.wire.Refusal
+	(*Inquiry)(nil),       // 12: muster.wire.Inquiry
+	(*Findings)(nil),      // 13: muster.wire.Findings
+	(*Status)(nil),        // 14: muster.wire.Status
+	(*Activity)(nil),      // 15: muster.wire.Activity
+	(*Status_Seat)(nil),   // 16: muster.wire.Status.Seat
+	(*Status_Spare)(nil),  // 17: muster.wire.Status.Spare
+	(*Activity_Wait)(nil), // 18: muster.wire.Activity.Wait
+	(*Cause)(nil),         // 19: muster.wire.Cause
 }
 var file_github_com_muster_muster_internal_wire_root_proto_depIdxs = []int32{
 	1,  // 0: muster.wire.CheckIn.place:type_name -> muster.wire.Place
 	1,  // 1: muster.wire.Table.places:type_name -> muster.wire.Place
 	0,  // 2: muster.wire.Refusal.kind:type_name -> muster.wire.Refusal.Kind
-	15, // 3: muster.wire.Refusal.cause:type_name -> muster.wire.Cause
-	12, // 4: muster.wire.Findings.activity:type_name -> muster.wire.Activity
-	13, // 5: muster.wire.Status.seats:type_name -> muster.wire.Status.Seat
-	14, // 6: muster.wire.Activity.waits:type_name -> muster.wire.Activity.Wait
-	12, // 7: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	19, // 3: muster.wire.Refusal.cause:type_name -> muster.wire.Cause
+	15, // 4: muster.wire.Findings.activity:type_name -> muster.wire.Activity
+	16, // 5: muster.wire.Status.seats:type_name -> muster.wire.Status.Seat
+	17, // 6: muster.wire.Status.spares:type_name -> muster.wire.Status.Spare
+	18, // 7: muster.wire.Activity.waits:type_name -> muster.wire.Activity.Wait
+	15, // 8: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_root_proto_init() }
@@ -1137,7 +1492,7 @@ func file_github_com_muster_muster_internal_wire_root_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_root_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_root_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

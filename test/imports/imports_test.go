@@ -29,7 +29,7 @@ var layers = []struct {
 	{[]string{"actors/supervisor/internal"}, true},
 	// The rank's parts.
 	{parts("matching", "collectives", "calls", "proxies"), false},
-	{parts("transfer", "detection"), false},
+	{parts("transfer", "detection", "eviction"), false},
 	{parts("requests"), false},
 	{parts("groups", "joining"), false},
 	{parts("peers", "clock", "queue"), false},

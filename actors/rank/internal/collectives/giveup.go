@@ -3,6 +3,7 @@ package collectives
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/fault"
@@ -20,6 +21,12 @@ func (r *run) WaitsFor() ranges.Set {
 		return absent
 	}
 	return ranges.Of(r.awaited()...)
+}
+
+// HeldUpBy leaves out the ranks that are known to have entered.
+func (r *run) HeldUpBy() (seats []int, certain bool) {
+	absent, known := r.order.rollCalls.absent(r.number, len(r.order.view.Members))
+	return slices.DeleteFunc(r.awaited(), func(seat int) bool { return known && !absent.Has(seat) }), known
 }
 
 // Cancel poisons the group, since the others could not complete the collective.

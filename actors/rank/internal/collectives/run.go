@@ -30,6 +30,7 @@ type run struct {
 	plan    collective.Plan
 	color   int
 	split   groups.Split
+	vote    [1]byte // of an AllowResize
 
 	// The transfers of the current step, and how many of them have not ended.
 	incoming   []incoming
@@ -199,6 +200,9 @@ func (r *run) complete() {
 	reply, err := r.plan.Result()
 	if err != nil {
 		r.reject(o.Peers.Seat, err)
+		return
+	}
+	if r.resize() {
 		return
 	}
 	if r.plan.Signature.WaitsForAll() {

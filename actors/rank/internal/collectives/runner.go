@@ -12,7 +12,6 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/collective"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -25,8 +24,9 @@ type Runner struct {
 	ready  queue.Queue[*order] // that may be able to go on
 	free   *run                // saves an allocation for a caller with one collective at a time
 
-	finished bool
-	needs    wire.Level
+	finished     bool
+	needs        wire.Level
+	resizeWanted string
 }
 
 // New returns a runner that has run nothing.
@@ -52,10 +52,11 @@ func (c *Runner) Enter(q *requests.Request, call *collective.Call) {
 		r = new(run)
 	}
 	*r = run{order: o, request: q, number: o.entered + 1, since: q.Since, color: call.Color, incoming: r.incoming[:0]}
-	switch err := o.plan(call, &r.plan); {
+	switch err := r.makePlan(q, call); {
 	case err == nil:
 		c.needs = max(c.needs, call.Op.Level())
 		q.Seq, r.split = r.number, q.View.BeginSplit(r.number, call.Color)
+		q.Patient = call.Op == collective.Finish
 		c.Requests.Wait(q, r)
 	case errors.Is(err, messages.ErrTooLarge):
 		// The others may not know of this rank's length, and would wait for ever.
@@ -71,17 +72,20 @@ func (c *Runner) Enter(q *requests.Request, call *collective.Call) {
 	o.add(r)
 }
 
-func (o *order) plan(call *collective.Call, into *collective.Plan) *messages.Error {
-	t := o.Peers.Table
-	if level := call.Op.Level(); level > t.Level {
-		*into = collective.Plan{Signature: collective.Invalid(call.Op)}
-		return fault.New(nil, []int{t.Oldest}, "%s runs an older release of muster: it has protocol level %d, and %v needs %d",
-			o.Peers.Who(t.Oldest), t.Level, call.Op, level)
+func (r *run) makePlan(q *requests.Request, call *collective.Call) *messages.Error {
+	o := r.order
+	err := o.Peers.NeedLevel(call.Op.Level(), q.Op)
+	if err == nil && call.Op == collective.AllowResize {
+		err = r.castVote(q, call)
+	}
+	if err != nil {
+		r.plan = collective.Plan{Signature: collective.Invalid(call.Op)}
+		return err
 	}
 	if o.planner.Layout == nil {
-		o.planner = collective.Planner{Layout: o.view.Layout, Rank: o.view.Rank, Limit: o.MaxMessage, Level: t.Level}
+		o.planner = collective.Planner{Layout: o.view.Layout, Rank: o.view.Rank, Limit: o.MaxMessage, Level: o.Peers.Table.Level}
 	}
-	return o.planner.Plan(call, into)
+	return o.planner.Plan(call, &r.plan)
 }
 
 // OnData takes in what a peer sends in a collective.

@@ -62,6 +62,9 @@ func (s *Set) RejoinCause() *wire.Cause {
 	if s.firstLoss == nil {
 		return fault.Lost(me, "it left to rejoin")
 	}
+	if s.firstLoss.GetKind() == wire.Cause_RESIZING {
+		return s.firstLoss
+	}
 	blamed := fault.Blamed(s.firstLoss, s.Peers.Table.Seats)
 	return fault.Cause(wire.Cause_LOST, blamed, "%s; %s then left to rejoin", s.firstLoss.GetText(), fault.Who(me))
 }

@@ -35,7 +35,7 @@ func (g *Group) PoisonBecause(cause *wire.Cause, reason error) {
 type opaque struct{ error }
 
 func (o opaque) Is(target error) bool {
-	return target != messages.ErrLost && target != messages.ErrMismatch && errors.Is(o.error, target)
+	return target != messages.ErrLost && target != messages.ErrResizing && target != messages.ErrMismatch && errors.Is(o.error, target)
 }
 
 // PoisonAs floods a poison, and only then announces it, so that calls fail with err.
@@ -46,7 +46,7 @@ func (g *Group) PoisonAs(cause *wire.Cause, err *messages.Error) {
 	}
 	s := g.set
 	g.poison, g.err, s.everPoisoned = cause, err, true
-	if s.firstLoss == nil && cause.GetKind() == wire.Cause_LOST {
+	if s.firstLoss == nil && (cause.GetKind() == wire.Cause_LOST || cause.GetKind() == wire.Cause_RESIZING) {
 		s.firstLoss = cause
 	}
 	if g.closer != nil {

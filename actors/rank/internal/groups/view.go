@@ -75,6 +75,11 @@ func (v *View) populate(members []messages.Member, me int, layout *schedule.Layo
 // Seat returns the seat of one of the view's ranks.
 func (v *View) Seat(rank int) int { return v.Members[rank].Rank }
 
+// Has reports whether the holder of a seat is a member.
+func (v *View) Has(seat int) bool {
+	return slices.ContainsFunc(v.Members, func(m messages.Member) bool { return m.Rank == seat })
+}
+
 // Seats replaces each of the view's ranks with its seat.
 func (v *View) Seats(ranks []int) []int {
 	for i, rank := range ranks {

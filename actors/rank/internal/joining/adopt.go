@@ -79,14 +79,33 @@ func (a *attempt) fetchFromRoot() {
 	}
 }
 
+// forgetEpoch drops what has come of an epoch that the rank will not enter.
+func (a *attempt) forgetEpoch() {
+	a.joiner.Tables.Release(a.epochID)
+	a.joiner.Clock.Stop(&a.fetchTimer)
+	a.epochID, a.early = 0, nil
+}
+
 // adopt ends the attempt, unless the table is nil.
 func (a *attempt) adopt(t *table.Table) {
 	if t == nil {
 		return
 	}
 	j := a.joiner
-	number, _ := t.Number(j.Seat)
-	j.Identity.Since, j.Identity.Last, j.final = t.Members[number].Since, t.Epoch, nil
+	seat, held := j.Wants, true
+	if seat == messages.AnyRank {
+		seat, held = t.SeatAt(j.last.endpoint, j.Root.port)
+	}
+	number, listed := t.Number(seat)
+	if !held || !listed {
+		j.fail(fault.New(messages.ErrRejected, nil, "the table of epoch %d does not have this rank", t.Epoch))
+		return
+	}
+	j.Seat, j.Root.seat, j.final = seat, seat, nil
+	j.Identity.Since, j.Identity.Last, j.last.id, j.last.members = t.Members[number].Since, t.Epoch, a.epochID, t.Held
+	if j.elastic() && j.Identity.Since < t.Epoch {
+		j.Root.Send(&wire.Frame{EpochId: a.epochID, Body: &wire.Frame_Adopted{Adopted: &wire.Adopted{}}}, nil)
+	}
 	j.news.Formed = &Epoch{ID: a.epochID, Table: t, Early: a.early}
 	a.end()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/actors/rank/internal/clock"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
@@ -30,6 +31,9 @@ type attempt struct {
 	deadline, logTimer clock.Timer
 	progress           *wire.Progress // the root's latest
 	cause              error          // set once the rank gives up
+	root               uint64         // where it has checked in
+	// A spare waits in silence and, unless it was given a limit, without one.
+	spare, limited bool
 
 	// early holds what came for the epoch with that id, whose table has not. Flow
 	// control bounds it.
@@ -39,11 +43,30 @@ type attempt struct {
 }
 
 func newAttempt(j *Joiner, timeout time.Duration) *attempt {
-	a := &attempt{joiner: j, began: j.Clock.Now()}
+	a := &attempt{joiner: j, began: j.Clock.Now(), limited: timeout > 0}
 	a.deadline.Fire, a.logTimer.Fire, a.fetchTimer.Fire = a.overdue, a.logWaiting, a.fetchFromRoot
-	j.Clock.After(&a.deadline, timeout)
+	j.Clock.After(&a.deadline, cmp.Or(timeout, limits.JoinTimeout))
 	j.Clock.After(&a.logTimer, a.forSize(firstLog))
 	return a
+}
+
+func (a *attempt) setSpare(spare bool) {
+	j := a.joiner
+	if spare == a.spare || j.final != nil {
+		return
+	}
+	if a.spare = spare; spare {
+		j.Clock.Stop(&a.logTimer)
+	} else {
+		j.Clock.After(&a.logTimer, a.forSize(firstLog))
+	}
+	switch {
+	case a.limited:
+	case spare:
+		j.Clock.Stop(&a.deadline)
+	default:
+		j.Clock.After(&a.deadline, limits.JoinTimeout)
+	}
 }
 
 func (a *attempt) end() {
@@ -86,9 +109,14 @@ func (j *Joiner) OnProgress(progress *wire.Progress) {
 	if a == nil {
 		return
 	}
-	if a.progress = progress; a.cause != nil {
+	switch a.progress = progress; {
+	case a.cause != nil:
 		j.fail(a.err())
-	} else {
+	case progress.GetSpare():
+		a.setSpare(true)
+		j.Log.Post(j.Log.Info(), fault.Text(progress.GetText()))
+	default:
+		a.setSpare(false)
 		j.Log.Post(j.Log.Warn(), "waiting for the group: "+a.describeProgress())
 	}
 }
@@ -120,6 +148,9 @@ func (a *attempt) waited() time.Duration {
 }
 
 func (a *attempt) describeProgress() string {
+	if a.progress.GetSpare() {
+		return fmt.Sprintf("no seat after %v; %s", a.waited(), fault.Text(a.progress.GetText()))
+	}
 	return fmt.Sprintf("%d of %d ranks after %v; %s", a.progress.GetPresent(), a.joiner.Seats, a.waited(), fault.Text(a.progress.GetText()))
 }
 

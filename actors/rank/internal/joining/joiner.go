@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/rank/internal/clock"
-	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mesh"
@@ -23,10 +22,12 @@ import (
 type Network interface {
 	// RootLink returns the link to the root, and whether it is up. If it is not, an
 	// attempt to connect is under way.
-	RootLink() (link peers.Link, up bool)
+	RootLink() (link RootLink, up bool)
 	Listen() (mesh.Address, error)
 	// NewPort attaches a port, to which nothing of an earlier epoch is addressed.
 	NewPort() uint32
+	// DropPort detaches the newest.
+	DropPort()
 }
 
 // Identity is who a member is, whichever seat it holds. It lasts as long as the
@@ -51,9 +52,8 @@ type Config struct {
 	Identity Identity
 	// Start outlasts the Identity: it is the same for each Run of a program or script.
 	Start starts.Start
-	// Seat is the one to claim, of Seats.
-	Seat, Seats int
-	RootAddr    string
+	Claim
+	RootAddr string
 
 	Network Network
 	Tables  *TableUser
@@ -66,6 +66,10 @@ type Joiner struct {
 	Config
 	Root Root
 
+	// Seat is the one that the rank holds or has last held, or AnyRank before its first.
+	Seat int
+
+	last    lastEpoch
 	attempt *attempt // nil in an epoch
 	// final says why no further epoch can form, if that is known.
 	final *messages.Error
@@ -91,7 +95,8 @@ type Epoch struct {
 
 // New returns a joiner that has not begun.
 func New(cfg Config) *Joiner {
-	j := &Joiner{Config: cfg, Root: Root{network: cfg.Network, clock: cfg.Clock, seat: cfg.Seat}}
+	j := &Joiner{Config: cfg, Seat: cfg.Wants, Root: Root{network: cfg.Network, clock: cfg.Clock}}
+	j.Identity.Needs = max(j.Identity.Needs, cfg.needs())
 	j.Root.retry.Fire = j.Root.dial
 	return j
 }
@@ -109,7 +114,16 @@ func (j *Joiner) Member() messages.Member {
 	return messages.Member{Rank: j.Seat, Host: j.Identity.Host, PID: j.Identity.PID}
 }
 
-// Begin starts to join the next epoch, unless it is known that none can form.
+// Blame returns the Ranks of an error that is this rank's own.
+func (j *Joiner) Blame() []int {
+	if j.Seat == messages.AnyRank {
+		return nil
+	}
+	return []int{j.Seat}
+}
+
+// Begin starts to join the next epoch, unless it is known that none can form. A
+// timeout of 0 is the default.
 func (j *Joiner) Begin(timeout time.Duration) {
 	switch {
 	case j.final == nil:
@@ -120,33 +134,13 @@ func (j *Joiner) Begin(timeout time.Duration) {
 		return
 	}
 	j.attempt = newAttempt(j, timeout)
-	j.Root.port, j.Root.missingSince = j.Network.NewPort(), time.Time{}
+	j.Root.seat, j.Root.port, j.Root.missingSince = j.Wants, j.Network.NewPort(), time.Time{}
 	j.Root.dial()
-}
-
-// CheckIn tells the root all that it needs to know, since it may be a new one. The
-// id is that of the epoch which the rank is in, or 0.
-func (j *Joiner) CheckIn(epochID uint64) {
-	address, err := j.Network.Listen()
-	if err != nil && j.attempt != nil {
-		j.fail(fault.New(err, []int{j.Seat}, "cannot listen: %v", err))
-		return
-	}
-	id := &j.Identity
-	in := &wire.CheckIn{
-		Size: uint32(j.Seats), Incarnation: id.Incarnation, Since: id.Since, Epoch: id.Last, NeedsLevel: uint32(id.Needs),
-		Start: j.Start.Number(), Finished: j.Start.Finished(),
-		Place: &wire.Place{
-			Endpoint: address.Endpoint, Addr: fault.Text(address.HostPort), BesideRoot: address.BesideRoot,
-			Host: id.Host, Pid: int64(id.PID), Level: uint32(wire.OwnLevel),
-		},
-	}
-	j.Root.Send(&wire.Frame{EpochId: epochID, Body: &wire.Frame_CheckIn{CheckIn: in}}, nil)
 }
 
 // OnRootDown takes in the end of a link to the root, and reports whether that was
 // the one in use.
-func (j *Joiner) OnRootDown(link peers.Link, down *mesh.Down) bool {
+func (j *Joiner) OnRootDown(link RootLink, down *mesh.Down) bool {
 	if link != j.Root.link || down.Remote != 0 {
 		return false
 	}
@@ -161,9 +155,11 @@ func (j *Joiner) OnRootDown(link peers.Link, down *mesh.Down) bool {
 	case down.Reason == mesh.Rejected:
 		j.fail(fault.New(messages.ErrRejected, nil, "rejected by the root at %s: %v", j.RootAddr, down.Err))
 	case down.Reason == mesh.Local:
-		j.fail(fault.New(messages.ErrNoRoot, []int{j.Seat}, "rank %d cannot reach the root: %v", j.Seat, down.Err))
+		j.fail(fault.New(messages.ErrNoRoot, j.Blame(), "%s cannot reach the root: %v", fault.Who(j.Member()), down.Err))
 	case j.attempt.cause != nil:
 		j.fail(j.attempt.err())
+	default:
+		j.attempt.setSpare(false)
 	}
 	return true
 }
@@ -172,8 +168,8 @@ func (j *Joiner) OnRootDown(link peers.Link, down *mesh.Down) bool {
 func (j *Joiner) OnRefusal(refusal *wire.Refusal) *messages.Error {
 	err := fault.OfRefusal(refusal, j.Seats)
 	switch kind := refusal.GetKind(); {
-	case j.attempt == nil && kind == wire.Refusal_REJECTED: // by a root that some other job has taken over
-		j.Log.Post(j.Log.Warn().Err(err), "the root does not take this rank back")
+	case kind == wire.Refusal_REJECTED:
+		j.refusedBy(err)
 		return err
 	case kind == wire.Refusal_ABORTED, kind == wire.Refusal_EVICTED:
 		j.final = err

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/rank/internal/clock"
-	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/wire"
 )
@@ -18,6 +17,14 @@ const (
 	lastRetry  = time.Second
 )
 
+// RootLink is what the rank needs of its *mesh.Link to the root.
+type RootLink interface {
+	Send(lane mesh.Lane, frame *wire.Frame, payload []byte)
+	SendNow(lane mesh.Lane, frame *wire.Frame, payload []byte)
+	Level() wire.Level
+	Remote() uint64
+}
+
 // Root is a rank's one link to the root. It is dialed again for as long as the rank
 // lives, since a formed group outlives its root and a new one may come at any time.
 type Root struct {
@@ -27,7 +34,7 @@ type Root struct {
 	seat int
 	port uint32
 
-	link         peers.Link
+	link         RootLink
 	up           bool
 	cameUp       bool // and that is not yet in the News
 	lastErr      error
@@ -42,11 +49,13 @@ func (r *Root) Up() bool { return r.up }
 func (r *Root) Dialing() bool { return !r.up && !r.retry.IsSet() }
 
 // Send drops the frame unless the link is up.
-func (r *Root) Send(frame *wire.Frame, payload []byte) {
+func (r *Root) Send(frame *wire.Frame, payload []byte) { r.sendAs(r.seat, frame, payload) }
+
+func (r *Root) sendAs(seat int, frame *wire.Frame, payload []byte) {
 	if !r.up {
 		return
 	}
-	frame.To, frame.From, frame.Rank = mesh.RootPort, r.port, uint32(r.seat)
+	frame.To, frame.From, frame.Rank = mesh.RootPort, r.port, uint32(seat) // AnyRank becomes wire.NoSeat
 	switch frame.GetBody().(type) {
 	case *wire.Frame_CheckIn, *wire.Frame_Findings: // all ranks of an endpoint send these at once
 		r.link.Send(mesh.High, frame, payload)
@@ -64,7 +73,7 @@ func (r *Root) dial() {
 }
 
 // OnUp takes in that a link to the root has connected.
-func (r *Root) OnUp(link peers.Link) {
+func (r *Root) OnUp(link RootLink) {
 	if link == r.link && !r.up {
 		r.up, r.cameUp, r.lastErr, r.missingSince = true, true, nil, time.Time{}
 	}

@@ -31,7 +31,7 @@ func Encode(hosts string, old int) []byte {
 		}
 		checkIns, ports = append(checkIns, &wire.CheckIn{Place: place, Since: 1}), append(ports, Port(seat))
 	}
-	return table.Encode(checkIns, ports)
+	return table.Encode(checkIns, ports, nil)
 }
 
 func sparseTable(t testing.TB, hosts string, old int) *table.Table {

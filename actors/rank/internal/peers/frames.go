@@ -46,6 +46,9 @@ func (s *Set) SendTable(p *Peer) {
 // this epoch.
 func (s *Set) Sender(link Link, frame *wire.Frame) *Peer {
 	seat := int(frame.GetRank())
+	if frame.GetRank() == wire.NoSeat { // it asks for the table, which will tell it
+		seat, _ = s.Table.SeatAt(link.Peer(), frame.GetFrom())
+	}
 	number, held := s.Table.Number(seat)
 	if frame.GetEpochId() != s.EpochID || !held {
 		return nil

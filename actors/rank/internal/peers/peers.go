@@ -128,6 +128,15 @@ func (s *Set) Endpoint(seat int) uint64 {
 	return place.GetEndpoint()
 }
 
+// NeedLevel returns an error if the epoch runs below the protocol level of a call.
+func (s *Set) NeedLevel(level wire.Level, call string) *messages.Error {
+	if t := s.Table; t.Level < level {
+		return fault.New(nil, []int{t.Oldest}, "%s runs an older release of muster: it has protocol level %d, and %s needs %d",
+			s.Who(t.Oldest), t.Level, call, level)
+	}
+	return nil
+}
+
 func (s *Set) number(seat int) int {
 	number, _ := s.Table.Number(seat)
 	return number

@@ -50,6 +50,10 @@ type Request struct {
 	// A send, receive or call is with the member in that Seat, or with AnyRank.
 	Seat, Tag int
 	Since     time.Time
+	// AttendedSince is when its caller began to wait for it, and zero while the caller
+	// does something else. A Patient request may wait for ever without anybody being stuck.
+	AttendedSince time.Time
+	Patient       bool
 
 	sender   *actor.PID
 	task     Task
@@ -71,7 +75,12 @@ type Task interface {
 }
 
 // Waiter is a Task that waits for other ranks than the one in its request's Seat.
-type Waiter interface{ WaitsFor() (seats ranges.Set) }
+type Waiter interface {
+	WaitsFor() (seats ranges.Set)
+	// HeldUpBy returns the seats that the task itself expects something of. Certain is
+	// false if they may only be passing on another rank's delay.
+	HeldUpBy() (seats []int, certain bool)
+}
 
 // Cancellation is why a caller waits no longer.
 type Cancellation struct {
@@ -91,6 +100,14 @@ func (q *Request) waitsFor() ranges.Set {
 		return nil
 	}
 	return ranges.Of(q.Seat)
+}
+
+// HeldUpBy is that of a Waiter, for any request.
+func (q *Request) HeldUpBy() (seats []int, certain bool) {
+	if w, ok := q.task.(Waiter); ok {
+		return w.HeldUpBy()
+	}
+	return q.waitsFor().Ranks(), true
 }
 
 func (q *Request) linkBefore(next *Request) {

@@ -2,6 +2,7 @@ package requests
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/wire"
 )
@@ -11,8 +12,7 @@ const maxListed = 8
 
 // Waits describes the oldest requests that wait for other ranks.
 func (t *Table) Waits() (waits []*wire.Activity_Wait) {
-	blocked := slices.DeleteFunc(t.all(), func(q *Request) bool { return !q.Kind.waitsForPeers() })
-	slices.SortStableFunc(blocked, func(a, b *Request) int { return a.Since.Compare(b.Since) })
+	blocked := t.blockedByAge()
 	for _, q := range blocked[:min(len(blocked), maxListed)] {
 		waits = append(waits, &wire.Activity_Wait{
 			Op: q.Op, Group: q.View.Name(), Number: q.Seq, Tag: int64(q.Tag),
@@ -20,4 +20,30 @@ func (t *Table) Waits() (waits []*wire.Activity_Wait) {
 		})
 	}
 	return waits
+}
+
+// Attend notes whether a request's caller waits for it.
+func (t *Table) Attend(q *Request, waiting bool) {
+	if !waiting {
+		q.AttendedSince = time.Time{}
+	} else if q.AttendedSince.IsZero() {
+		q.AttendedSince = t.clock.Now()
+	}
+}
+
+// Attended returns the requests in which a caller waits for other ranks, oldest first.
+func (t *Table) Attended() []*Request {
+	return slices.DeleteFunc(t.blockedByAge(), func(q *Request) bool { return q.AttendedSince.IsZero() })
+}
+
+// InCall reports whether the rank waits for others. A collective counts even while it
+// runs in the background, since the rank has done its part by entering.
+func (t *Table) InCall() bool {
+	return slices.ContainsFunc(t.blockedByAge(), func(q *Request) bool { return q.Kind == Collective || !q.AttendedSince.IsZero() })
+}
+
+func (t *Table) blockedByAge() []*Request {
+	blocked := slices.DeleteFunc(t.all(), func(q *Request) bool { return !q.Kind.waitsForPeers() })
+	slices.SortStableFunc(blocked, func(a, b *Request) int { return a.Since.Compare(b.Since) })
+	return blocked
 }

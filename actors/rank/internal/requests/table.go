@@ -72,7 +72,7 @@ func (t *Table) Open(sender *actor.PID, header Header) *Request {
 	if t.free = nil; q == nil {
 		q = new(Request)
 	}
-	*q = Request{Header: header, Seat: messages.AnyRank, Since: t.clock.Now(), sender: sender}
+	*q = Request{Header: header, Seat: messages.AnyRank, Since: t.clock.Now(), AttendedSince: t.clock.Now(), sender: sender}
 	switch {
 	case t.waiting >= maxWaiting && header.Kind != Close && header.Kind != Abort:
 		t.Fail(q, fault.Invalid("the rank has %d unanswered requests already", maxWaiting))

@@ -1,0 +1,273 @@
+package roster
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/forming"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/internal/table"
+	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// smallTable is the longest table that the root sends to every rank. A longer one
+	// goes to a few, and ranks pass it on.
+	smallTable = 8 << 10
+	// A decision looks at every seat, so a job with more than manySeats takes one only
+	// every decisionGap, and not at each check-in.
+	manySeats   = 1024
+	decisionGap = 50 * time.Millisecond
+)
+
+// former asks the package forming what to do next, and does it.
+type former struct {
+	*job
+	lineage *lineage
+	finish  *finish
+
+	target  int
+	leaving map[uint64]bool // by start
+	// listeningSince is zero if no rank can be left from an earlier root.
+	listeningSince time.Time
+	nextDecision   time.Time
+	resize         string // why the next epoch would differ from a healthy one
+}
+
+func (f *former) setPlan(plan rootctl.Plan) {
+	f.target, f.leaving = plan.Target, map[uint64]bool{}
+	for _, start := range plan.Leaving {
+		f.leaving[start] = true
+	}
+}
+
+func (f *former) describe() *forming.Job {
+	job := &forming.Job{
+		Seats: f.lineage.describe(), MinSize: f.minSize, Target: max(min(cmp.Or(f.target, len(f.seats)), len(f.seats)), f.minSize),
+		Resizing: f.poison.GetKind() == wire.Cause_RESIZING,
+	}
+	var quiet time.Duration
+	note := func(c *claim) {
+		job.VacancyTimeout = max(job.VacancyTimeout, time.Duration(c.GetVacancyTimeoutNs()))
+		quiet = max(quiet, time.Duration(c.GetFailureTimeoutNs()))
+	}
+	for i := range f.seats {
+		if s := &f.seats[i]; s.holder != nil {
+			if job.Seats[i].Leaving = f.leaving[s.holder.GetStart()]; s.state == waiting {
+				note(s.holder)
+			}
+		}
+	}
+	for _, c := range f.lobby.spares {
+		note(c)
+		job.Spares = append(job.Spares, forming.Spare{Seat: max(c.rank, forming.Any), Host: c.GetPlace().GetHost(), Since: c.at})
+	}
+	if !f.listeningSince.IsZero() && f.finish.last == 0 {
+		job.QuietUntil = f.listeningSince.Add(quiet)
+	}
+	return job
+}
+
+// waitsFor completes "waiting for …".
+func (f *former) waitsFor(now time.Time) string { return forming.Decide(f.describe(), now).Why }
+
+// reconsider follows any change to the claims.
+func (f *former) reconsider(now time.Time) {
+	f.dropLeavingSpares()
+	present := f.counts[waiting] + len(f.lobby.spares)
+	if f.changed = false; !f.elastic() && present < len(f.seats) || len(f.seats) == 0 {
+		return
+	}
+	full := present >= len(f.seats) && len(f.confirmation.awaited) == 0 && !f.healthy()
+	if len(f.seats) > manySeats && f.elastic() && !full && now.Before(f.nextDecision) {
+		f.effects.WakeAt(f.nextDecision)
+		return
+	}
+	f.nextDecision = now.Add(decisionGap)
+	job := f.describe()
+	d := forming.Decide(job, now)
+	switch {
+	case !d.Form:
+		f.wait(job, d, now)
+	case f.confirmed(f.claimsOf(d.Members), now):
+		f.form(job, d.Seating, now)
+		if f.elastic() {
+			f.reconsider(now) // some may be left waiting
+		}
+	}
+	f.changed = false
+}
+
+func (f *former) claimsOf(members []forming.Member) []*claim {
+	claims := make([]*claim, len(members))
+	for i, m := range members {
+		if claims[i] = f.seats[m.Seat].holder; m.Spare != forming.NoSpare {
+			claims[i] = f.lobby.spares[m.Spare]
+		}
+	}
+	return claims
+}
+
+// wait does what can be done while no epoch forms.
+func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
+	if members := f.allMembers(job); members == nil || f.lineage.own {
+		f.confirmation.void = true
+	} else if f.confirmed(members, now) {
+		f.lineage.takeOver(members)
+	}
+	why, retryAt := "", d.RetryAt
+	if f.healthy() {
+		var next forming.Seating
+		next, retryAt = forming.Resize(job, now)
+		why = f.describeResize(next)
+		f.tellSpares()
+	}
+	if f.announceResize(why); !retryAt.IsZero() {
+		f.effects.WakeAt(retryAt)
+	}
+}
+
+// allMembers returns the claims of the last epoch's members, or nil if any is absent.
+func (f *former) allMembers(job *forming.Job) (claims []*claim) {
+	for i, s := range job.Seats {
+		switch s.Member {
+		case forming.Absent:
+			return nil
+		case forming.Rejoined, forming.Running:
+			claims = append(claims, f.seats[i].holder)
+		}
+	}
+	return claims
+}
+
+func (f *former) describeResize(next forming.Seating) string {
+	var parts []string
+	if n := len(next.Arrivals); n > 0 {
+		parts = append(parts, fmt.Sprintf("%d to join as %s", n, ranges.Of(next.Arrivals...).Named()))
+	}
+	if next.Departures != nil {
+		parts = append(parts, fmt.Sprintf("%s on %s to leave", ranges.Of(next.Departures...).Named(), f.seats[next.Departures[0]].holder.member().Host))
+	}
+	return fault.Text(strings.Join(parts, ", and "))
+}
+
+// announceResize tells the members whether AllowResize should end the epoch.
+func (f *former) announceResize(why string) {
+	news := why != f.resize
+	if f.resize = why; news && why != "" {
+		f.effects.ResizeWanted(why)
+	}
+	frame := &wire.Frame{EpochId: f.epochID, Body: &wire.Frame_ResizeWanted{ResizeWanted: &wire.ResizeWanted{Why: why}}}
+	f.each(func(s *seat) {
+		if f.poison == nil && (news && (why != "" || s.knowsResize) || why != "" && !s.knowsResize) {
+			s.knowsResize = why != ""
+			f.send(s.holder, frame)
+		}
+	}, running)
+}
+
+// tellSpares lets those who wait beside a healthy epoch do so in silence.
+func (f *former) tellSpares() {
+	tell := func(c *claim) {
+		if !c.isSpare {
+			f.tellSpare(c)
+		}
+	}
+	f.each(func(s *seat) { tell(s.holder) }, waiting)
+	for _, c := range f.lobby.spares {
+		tell(c)
+	}
+}
+
+func (f *former) tellSpare(c *claim) {
+	c.isSpare = true
+	text := fmt.Sprintf("waiting as a spare: epoch %d has %d of %d ranks", f.epoch, f.lineage.members.Len(), len(f.seats))
+	f.send(c, &wire.Frame{Body: &wire.Frame_Progress{Progress: &wire.Progress{Spare: true, Text: text}}})
+}
+
+// dropLeavingSpares releases those whose departure is planned, and who have no seat to leave.
+func (f *former) dropLeavingSpares() {
+	if len(f.leaving) > 0 {
+		f.dropSpares(func(c *claim) bool {
+			if f.leaving[c.GetStart()] {
+				f.release(c)
+			}
+			return f.leaving[c.GetStart()]
+		})
+	}
+}
+
+func (f *former) release(c *claim) {
+	f.effects.Released(rootctl.Released{Holder: c.holder()})
+	f.refuse(c, fault.Refusal(wire.Refusal_EVICTED, nil, "%s leaves the job as planned", fault.Who(c.member())))
+}
+
+func (f *former) form(job *forming.Job, next forming.Seating, now time.Time) {
+	members := f.claimsOf(next.Members)
+	for _, rank := range next.Departures {
+		f.release(f.seats[rank].holder)
+		f.vacate(&f.seats[rank])
+	}
+	f.reportSilent()
+	f.epoch++
+	f.epochID, f.poison, f.gone, f.silent, f.rejoinedAt, f.resize = rand.Uint64()|1, nil, nil, nil, time.Time{}, ""
+	f.finish.outsider = nil
+	for i := range f.seats {
+		if s := &f.seats[i]; s.state == running || s.state == closed { // and so it is left out
+			f.vacate(s)
+		}
+	}
+	chosen := make(map[*claim]bool, min(len(members), len(f.lobby.spares)))
+	for i, c := range members {
+		if next.Members[i].Spare != forming.NoSpare {
+			chosen[c] = true
+		}
+	}
+	f.dropSpares(func(c *claim) bool { return chosen[c] })
+
+	checkIns, ports, seats := make([]*wire.CheckIn, len(members)), make([]uint32, len(members)), make([]int, len(members))
+	for i, c := range members {
+		s := &f.seats[next.Members[i].Seat]
+		if s.holder != c {
+			c.rank = next.Members[i].Seat
+			s.seat(c)
+			f.noteEndpoint(c)
+		}
+		f.setState(s, running)
+		c.epochID, c.Epoch, c.Since, c.isSpare = f.epochID, f.epoch, cmp.Or(c.Since, f.epoch), false
+		s.last, s.knowsResize = tenure{c.GetStart(), f.epoch}, false
+		checkIns[i], ports[i], seats[i] = c.CheckIn, c.addr.Port, c.rank
+	}
+	held := ranges.Of(seats...)
+	f.lineage.begin(job.Seats, members, held, now)
+	if f.reindex(); len(members) == len(f.seats) {
+		held = nil
+	}
+	f.table = table.Encode(checkIns, ports, held)
+	f.announce(members)
+}
+
+func (f *former) announce(members []*claim) {
+	if f.elastic() {
+		seated := rootctl.Seated{Epoch: f.epoch, Members: make([]rootctl.Holder, len(members))}
+		for i, c := range members {
+			seated.Members[i] = c.holder()
+		}
+		f.effects.Seated(seated)
+	}
+	f.effects.Formed(messages.Formed{Epoch: f.epoch})
+	news := &wire.Frame{EpochId: f.epochID, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: f.epoch}}}
+	for i, c := range members {
+		if len(f.table) <= smallTable || i == 0 || i == len(members)/2 {
+			f.sendTable(&f.seats[c.rank])
+		} else {
+			f.send(c, news)
+		}
+	}
+}
