@@ -89,10 +89,10 @@ func Decide(job *Job, now time.Time) Decision {
 	d := Decision{Seating: job.seat(func(s *Seat) bool { return s.Member == Rejoined }, time.Time{})}
 	byNumber := !slices.ContainsFunc(job.Seats, func(s Seat) bool { return !s.Claimed || !s.ByNumber })
 	switch why, until := job.mayBeElsewhere(now); {
-	case why != "" && !byNumber:
-		d.Why, d.RetryAt = why, until
 	case len(d.Members) < job.MinSize:
 		d.Why = fmt.Sprintf("%d more, since an epoch needs %d ranks", job.MinSize-len(d.Members), job.MinSize)
+	case why != "" && !byNumber:
+		d.Why, d.RetryAt = why, until
 	case len(d.Members) >= job.Target, job.Resizing && !job.hasLost():
 		d.Form = true
 	default:

@@ -32,8 +32,12 @@ func (r *Roster) poll(s *seat, from Addr, leaving bool, now time.Time) {
 			return // news of its epoch is on the way
 		}
 		if leaving && s.state == waiting {
-			r.setState(s, gaveUp)
 			defer r.admission.admitRivals(s, now)
+			if r.elastic() { // what it was waiting for, and not what its leaving makes others wait for
+				defer r.setState(s, gaveUp)
+			} else {
+				r.setState(s, gaveUp)
+			}
 		}
 	}
 	if s.holder != nil && s.holder.addr == from && s.holder.isSpare {
