@@ -16,10 +16,9 @@ type Call struct {
 	arguments
 }
 
-// Vote gives an AllowResize its one byte, which becomes the highest of all ranks'.
-func (c *Call) Vote(ballot []byte) {
-	c.arguments = ofValues(messages.NumbersOf(ballot), 0, messages.Max)
-}
+// Ballot returns the one byte of an AllowResize, which is 0 until the rank votes. The
+// collective replaces it with the highest of all ranks'.
+func (c *Call) Ballot() []byte { return c.data }
 
 // arguments are unchecked. Each collective uses some of them.
 type arguments struct {

@@ -103,8 +103,10 @@ var operations = [...]operation{
 		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
 	},
 	AllowResize: {
-		name: "allow-resize", level: 2, waitsForAll: true, plan: planAllReduce, // of a Vote
-		request: from(func(m messages.AllowResize) Call { return call(m.ID, m.Group, arguments{}) }),
+		name: "allow-resize", level: 2, waitsForAll: true, plan: planAllReduce, // of its Ballot
+		request: from(func(m messages.AllowResize) Call {
+			return call(m.ID, m.Group, ofValues(messages.NumbersOf([]byte{0}), 0, messages.Max))
+		}),
 	},
 }
 

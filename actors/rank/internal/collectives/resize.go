@@ -20,18 +20,18 @@ func (r *run) castVote(q *requests.Request, call *collective.Call) *messages.Err
 	if !q.View.Group.IsWorld() || q.View != q.View.Group.Whole {
 		return fault.Invalid("only the world group can resize")
 	}
-	if r.order.resizeWanted != "" {
-		r.vote[0] = 1
+	if r.ballot = call.Ballot(); r.order.resizeWanted != "" {
+		r.ballot[0] = 1
 	}
-	call.Vote(r.vote[:])
 	return nil
 }
 
 // resize poisons the group if the vote was for it, and reports whether it was.
 func (r *run) resize() bool {
-	if r.vote[0] != 0 {
-		why := cmp.Or(r.order.resizeWanted, "ranks wait to join or leave")
-		r.order.view.Group.Poison(fault.Cause(wire.Cause_RESIZING, nil, "the group is resizing: %s", why))
+	if r.ballot == nil || r.ballot[0] == 0 {
+		return false
 	}
-	return r.vote[0] != 0
+	why := cmp.Or(r.order.resizeWanted, "ranks wait to join or leave")
+	r.order.view.Group.Poison(fault.Cause(wire.Cause_RESIZING, nil, "the group is resizing: %s", why))
+	return true
 }

@@ -30,7 +30,7 @@ type run struct {
 	plan    collective.Plan
 	color   int
 	split   groups.Split
-	vote    [1]byte // of an AllowResize
+	ballot  []byte // of an AllowResize
 
 	// The transfers of the current step, and how many of them have not ended.
 	incoming   []incoming
