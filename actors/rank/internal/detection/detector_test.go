@@ -206,6 +206,16 @@ func TestVerdictsInSilence(t *testing.T) {
 	}
 }
 
+func TestLastLinkToFallSilentIsNotBlamedForWantOfWitnesses(t *testing.T) {
+	r := newRank(t, "abcc", 20, 30, 40)
+	r.Root.Silent = true
+	for _, seat := range []int{20, 30, 40} {
+		r.down(seat, mesh.Silent, "silent for 10s")
+	}
+	r.verdictAfter(500*time.Millisecond,
+		"ErrLost{10}: rank 10 (a pid 10) is lost: it is cut off: it hears neither the root nor ranks 20, 30, 40, on 2 other hosts")
+}
+
 func TestPauseTakesTheBlameUnlessADeathIsEvident(t *testing.T) {
 	const paused = "ErrLost{10}: rank 10 (a pid 10) is lost: it was paused for "
 	for name, c := range map[string]struct {

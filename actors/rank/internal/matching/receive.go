@@ -114,13 +114,19 @@ func (r *receive) Retracted(*transfer.Incoming) {
 	r.seek()
 }
 
-// Withdraw is for a group that has ended, and so drops a message half received.
+// Withdraw is for a group that ends, and so drops a message half received. In a
+// healthy one that closes, the message goes back, so that Close reports it.
 func (r *receive) Withdraw() bool {
 	r.box.receives.Remove(&r.entry)
-	if r.matched != nil {
-		r.Receiver.Discard(r.matched.in)
-		r.matched = nil
+	switch g, msg := r.request.View.Group, r.matched; {
+	case msg == nil:
+	case g.IsClosing() && g.Err() == nil:
+		r.Receiver.GiveBack(msg.in)
+		r.box.place(msg, nil)
+	default:
+		r.Receiver.Discard(msg.in)
 	}
+	r.matched = nil
 	return false
 }
 

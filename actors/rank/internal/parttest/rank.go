@@ -31,6 +31,8 @@ type Job struct {
 	Hosts string
 	// Me is the seat under test: 10 by default. Old is one of the first release, if any.
 	Me, Old int
+	// Budget replaces MaxUnexpected.
+	Budget int
 }
 
 // Rank has the parts that the others are built on, wired as in the actor.
@@ -69,7 +71,7 @@ func New(t testing.TB, job Job) *Rank {
 	})
 	r.Parts = transfer.Parts{
 		Peers: set, Requests: requests.New(&r.Clock, mail{r}), MaxMessage: MaxMessage,
-		Sender: transfer.NewSender(set), Receiver: transfer.NewReceiver(set, MaxMessage, MaxUnexpected),
+		Sender: transfer.NewSender(set), Receiver: transfer.NewReceiver(set, MaxMessage, cmp.Or(job.Budget, MaxUnexpected)),
 	}
 	r.Groups = groups.New(groups.Config{Peers: set, Clock: &r.Clock, FailureTimeout: FailureTimeout, Paused: func() time.Duration { return r.Paused }})
 	r.World = r.Groups.World()

@@ -88,12 +88,11 @@ func (r *Receiver) Take(in *Incoming, owner ReceiveOwner, dst []byte) (arrived b
 // Try is Take for an owner that may GiveBack. A body for which the budget has no room
 // then stays the sender's until it has arrived.
 func (r *Receiver) Try(in *Incoming, owner ReceiveOwner, dst []byte) (arrived bool) {
-	if in.Unasked() {
-		if r.budget.Fits(in.Length) {
-			r.charge(in)
-		} else {
-			in.transit.tentative = r.peers.Table.Level >= handoverLevel
-		}
+	switch {
+	case in.Unasked() && !r.budget.Fits(in.Length):
+		in.transit.tentative = r.peers.Table.Level >= handoverLevel
+	case in.transit != nil: // its room is kept for it, in case it is given back
+		r.charge(in)
 	}
 	return r.Take(in, owner, dst)
 }
