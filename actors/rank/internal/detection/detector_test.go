@@ -253,6 +253,13 @@ func TestPausedRankAsksWitnessesOnlyAboutARefusal(t *testing.T) {
 		to 30: probe rank=20 "closed"`)
 }
 
+func TestDeadlineThatPassesInAPauseGivesTheWitnessesTheirTimeAgain(t *testing.T) {
+	r := newRank(t, "abc", 20, 30)
+	r.down(20, mesh.Refused, "refused")
+	r.Clock.Set(r.Clock.Now().Add(3 * time.Second))
+	r.verdictAfter(500*time.Millisecond, wentAway)
+}
+
 func TestRankThatIsShortOfDescriptorsBlamesItself(t *testing.T) {
 	r := newRank(t, "ab", 20)
 	r.OnDown(r.Link(20), &mesh.Down{Reason: mesh.Local, Err: syscall.EMFILE})

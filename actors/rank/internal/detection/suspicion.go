@@ -67,7 +67,22 @@ func (d *Detector) suspect(p *peers.Peer, down *mesh.Down) {
 	if down.Reason == mesh.Broken {
 		d.peers.Tell(p, 0, probe.Ping())
 	}
+	if s.silent() && len(s.witnesses) == 0 {
+		s.witnesses = d.silentBeside(p)
+	}
 	s.judge(false)
+}
+
+// silentBeside returns the other suspects that have fallen silent, with no word from
+// any witness. They count as witnesses that do not answer. Otherwise a rank that is
+// cut off would blame the last of its links to fall silent, for want of anyone to ask.
+func (d *Detector) silentBeside(suspect *peers.Peer) (seats []int) {
+	for seat, s := range d.suspicions {
+		if s.silent() && !s.answered && d.peers.Endpoint(seat) != d.peers.Endpoint(suspect.Seat) {
+			seats = append(seats, seat)
+		}
+	}
+	return seats
 }
 
 func (s *suspicion) askWitnesses() {
