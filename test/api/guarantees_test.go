@@ -11,8 +11,8 @@ import (
 
 func TestGuaranteesNameTestsThatExist(t *testing.T) {
 	var sources strings.Builder
-	for _, dir := range []string{".", "../../messages", "../../netio", "../../internal/mesh", "../sim", "../../actors/supervisor", "../../internal/roster", "../../cmd/muster", "../../checkpoint", "../../mustertest"} {
-		files, err := filepath.Glob(filepath.Join(dir, "*_test.go"))
+	for _, dir := range []string{"*", "*/*", "actors/*/internal/*"} {
+		files, err := filepath.Glob(filepath.Join("../..", dir, "*_test.go"))
 		must(t, err)
 		for _, file := range files {
 			source, err := os.ReadFile(file)
