@@ -46,7 +46,7 @@ func (g *Group) Rank() int { return g.info.Rank }
 // Size returns the number of ranks in the group.
 func (g *Group) Size() int { return len(g.info.Members) }
 
-// Epoch counts the formings of the world group, from 1.
+// Epoch counts how often the world group has formed, from 1.
 func (g *Group) Epoch() uint64 { return g.info.Epoch }
 
 // Member says who holds a rank of this group. For a rank out of range it

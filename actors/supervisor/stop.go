@@ -40,10 +40,10 @@ func (s *supervisor) explained(ctx actor.Context) {
 
 func nobody(int) bool { return false }
 
-func (s *supervisor) stopMembers(ctx actor.Context, spared func(rank int) bool) {
+func (s *supervisor) stopMembers(ctx actor.Context, exempt func(rank int) bool) {
 	var asked []*life
 	for _, l := range s.lives {
-		if l == nil || spared(l.rank) {
+		if l == nil || exempt(l.rank) {
 			continue
 		}
 		if !l.stopped {

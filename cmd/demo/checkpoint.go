@@ -27,7 +27,7 @@ func (p *player) checkpoint(ctx context.Context, g *muster.Group, generation int
 	return g.Barrier(ctx)
 }
 
-// obsolete spares the checkpoint before the newest. A failure can leave some
+// obsolete leaves out the checkpoint before the newest. A failure can leave some
 // ranks one behind the others, and thanks to the barrier never two.
 func obsolete(newest int) func(int, strip) bool {
 	return func(generation int, _ strip) bool {

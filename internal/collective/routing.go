@@ -31,7 +31,7 @@ type routing struct {
 
 type directSchedule func(l *schedule.Layout, rank int, to, from []schedule.Part) []schedule.Step
 
-// routings spares small calls several allocations.
+// routings saves small calls several allocations.
 var routings = sync.Pool{New: func() any { return &routing{} }}
 
 // route starts a plan on a route.

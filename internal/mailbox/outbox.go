@@ -23,7 +23,7 @@ type Outbox struct {
 	// has a lane of its own, and sees one message at a time.
 	staged bool
 	lanes  lanes
-	// lastPrompt spares the blocking API a look-up for each call.
+	// lastPrompt saves the blocking API a look-up for each call.
 	lastPrompt atomic.Pointer[prompt]
 }
 

@@ -63,7 +63,7 @@ func scramble(buf []byte) {
 }
 
 // Grow returns buf with room for n more bytes. If that takes another buffer, it
-// puts buf back, and leaves room to spare.
+// puts buf back, and leaves room for more.
 func Grow(buf []byte, n int) []byte {
 	if cap(buf)-len(buf) >= n {
 		return buf

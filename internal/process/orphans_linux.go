@@ -34,7 +34,7 @@ func AdoptOrphans(notice func(text string)) error {
 	// were adopted there would stay zombies.
 	r := &reaper{
 		list: fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()), notice: notice,
-		killed: map[int]time.Time{}, spared: map[int]bool{},
+		killed: map[int]time.Time{}, exempt: map[int]bool{},
 	}
 	children, err := r.children()
 	if err != nil {
@@ -44,7 +44,7 @@ func AdoptOrphans(notice func(text string)) error {
 		return os.NewSyscallError("prctl", err)
 	}
 	for _, pid := range children {
-		r.spared[pid] = true
+		r.exempt[pid] = true
 	}
 	if adopter.CompareAndSwap(nil, r) {
 		deaths := make(chan os.Signal, 1)
@@ -66,9 +66,9 @@ type reaper struct {
 	// starting keeps a sweep from taking a new child for an orphan, and guards the rest.
 	starting sync.RWMutex
 	killed   map[int]time.Time
-	// spared are children from before an exec, as in "tunnel & exec muster", and
+	// exempt are children from before an exec, as in "tunnel & exec muster", and
 	// those that have outlasted SIGKILL.
-	spared map[int]bool
+	exempt map[int]bool
 }
 
 func (r *reaper) start(cmd *exec.Cmd) (release func(), err error) {
@@ -159,12 +159,12 @@ func (r *reaper) sweep(doomed func(pid int) bool) (found bool) {
 		since, killed := r.killed[pid]
 		switch {
 		case reaped == pid:
-			delete(r.spared, pid)
+			delete(r.exempt, pid)
 			delete(r.killed, pid)
 			found = true
-		case r.spared[pid]:
+		case r.exempt[pid]:
 		case killed && time.Since(since) > KillWait:
-			r.spared[pid] = true
+			r.exempt[pid] = true
 			r.notice(fmt.Sprintf("%s, which a rank left behind, is still running %v after SIGKILL", who(pid), KillWait))
 		case killed:
 			found = true

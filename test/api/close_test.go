@@ -158,7 +158,7 @@ func TestClosingStraightAfterTheLastCollective(t *testing.T) {
 					if mode == "gone" {
 						j.stopRoot()
 					}
-					each(t, groups, func(g *muster.Group) error { return lastWords(j.ctx, g, round) })
+					each(t, groups, func(g *muster.Group) error { return finalRound(j.ctx, g, round) })
 				})
 			}
 		})

@@ -75,7 +75,7 @@ func TestCutOffRankIsNamed(t *testing.T) {
 	})
 }
 
-func TestWatchingIsMendedAroundClosedRanks(t *testing.T) {
+func TestWatchingPassesRoundClosedRanks(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes seconds")
 	}

@@ -122,8 +122,8 @@ func (j *job) order(order, want string, processes ...*testjob.Process) {
 	j.report(order, want, processes...)
 }
 
-// lastWords sends a message, takes part in one collective and closes at once.
-func lastWords(ctx context.Context, g *muster.Group, round int) error {
+// finalRound sends a message, takes part in one collective and closes at once.
+func finalRound(ctx context.Context, g *muster.Group, round int) error {
 	next, previous := (g.Rank()+1)%g.Size(), (g.Rank()+g.Size()-1)%g.Size()
 	n := []int{0, 17, kib, 20 * kib, 140 * kib}[round%5]
 	last := []collective{barrier, broadcast(round%g.Size(), n), func(ctx context.Context, g *muster.Group) error {
@@ -155,7 +155,7 @@ func joinAndClose(dropRoot bool) func(context.Context, *testjob.Child, muster.Co
 				err = root.Close()
 			}
 			if err == nil {
-				err = lastWords(ctx, g, round)
+				err = finalRound(ctx, g, round)
 			}
 			if err != nil {
 				return fmt.Errorf("round %d: %w", round, err)

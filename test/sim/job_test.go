@@ -43,7 +43,7 @@ type job struct {
 
 	mu         sync.Mutex
 	dice       dice
-	spare      []*actor.ActorSystem
+	unused     []*actor.ActorSystem
 	round      int
 	roundEnded chan struct{}
 	running    int // lives that have not returned, or are about to start
@@ -53,9 +53,9 @@ type job struct {
 	history
 }
 
-func newJob(p *plan, spare []*actor.ActorSystem, log *trace) *job {
+func newJob(p *plan, unused []*actor.ActorSystem, log *trace) *job {
 	j := &job{
-		plan: p, trace: log, spare: spare,
+		plan: p, trace: log, unused: unused,
 		net:        memnet.New(p.net),
 		dice:       newDice(p.seed, 1),
 		roundEnded: make(chan struct{}),
@@ -119,7 +119,7 @@ func (j *job) run() {
 	default:
 		j.finish()
 	}
-	j.locked(j.judge)
+	j.locked(referee{j}.judge)
 	j.tearDown()
 }
 

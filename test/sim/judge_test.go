@@ -12,6 +12,9 @@ import (
 // promptly is the time allowed for what the rules say happens at once.
 const promptly = time.Second
 
+// referee judges a job that is over.
+type referee struct{ *job }
+
 // history is what can be judged only in hindsight.
 type history struct {
 	formings    []*forming
@@ -84,7 +87,7 @@ func (l *life) doubtUnless(excused func() bool, invariant, format string, args .
 }
 
 // judge needs j.mu.
-func (j *job) judge() {
+func (j referee) judge() {
 	for _, a := range j.accusations {
 		j.total.count("accusations checked")
 		if len(a.err.Ranks) == 0 || !slices.IsSorted(a.err.Ranks) {
@@ -108,7 +111,7 @@ func (j *job) judge() {
 
 // judgeMembers checks that no epoch has a member that had died or frozen before
 // its last check-in.
-func (j *job) judgeMembers() {
+func (j referee) judgeMembers() {
 	for _, f := range j.formings {
 		for rank := range j.size {
 			if !slices.ContainsFunc(j.lives, func(l *life) bool { return l.rank == rank && j.eligible(l, f) }) {
@@ -169,7 +172,7 @@ func (h *history) supplanted(l *life, by time.Duration) bool {
 
 // cutOffIn reports whether a rank was at one end of a broken link, in a way that
 // the accuser could have heard of.
-func (j *job) cutOffIn(a accusation, rank int) bool {
+func (j referee) cutOffIn(a accusation, rank int) bool {
 	holds := func(side []*machine, ranks ...int) bool {
 		return slices.ContainsFunc(side, func(m *machine) bool {
 			return slices.ContainsFunc(m.ranks, func(r int) bool { return slices.Contains(ranks, r) })
@@ -200,7 +203,7 @@ func (j *job) cutOffIn(a accusation, rank int) bool {
 // wokeWithoutRoot reports whether the accuser's job was frozen for longer than the
 // time-out, and lost its root. Nobody can then tell a rank whether a peer that has
 // vanished died, or gave the rank up and left.
-func (j *job) wokeWithoutRoot(a accusation) bool {
+func (j referee) wokeWithoutRoot(a accusation) bool {
 	rootLost := slices.ContainsFunc(j.outages, func(o *outage) bool { return o.kind == rootLoss && o.from <= a.at && o.until >= a.forming.at }) ||
 		j.hostLeft(a.forming.at, a.at)
 	return rootLost && strings.Contains(a.err.Error(), "it was paused") && slices.ContainsFunc(j.outages, func(o *outage) bool {
@@ -210,7 +213,7 @@ func (j *job) wokeWithoutRoot(a accusation) bool {
 
 // judgeDetection checks that every member hears of a crash or a poison at once,
 // and of a silent rank within the time-out and a second.
-func (j *job) judgeDetection() {
+func (j referee) judgeDetection() {
 	for _, f := range j.fates {
 		if f.poisoned {
 			j.mustEnd(f, f.endedAt, promptly, nil, "was poisoned")
@@ -233,7 +236,7 @@ func (j *job) judgeDetection() {
 }
 
 // mustEnd checks that the group of cause has ended in time for all its members.
-func (j *job) mustEnd(cause *fate, at, limit time.Duration, own *outage, what string) {
+func (j referee) mustEnd(cause *fate, at, limit time.Duration, own *outage, what string) {
 	for _, f := range j.fates {
 		if f.forming != cause.forming || f.spec.name != cause.spec.name {
 			continue

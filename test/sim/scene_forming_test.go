@@ -34,7 +34,7 @@ func (s *scene) formTwice() (stale *muster.Group, waiting *pending, heal func())
 }
 
 // The poison of the first forming reaches a port that is in the second.
-func TestFramesOfAnotherFormingAreDropped(t *testing.T) {
+func TestFramesOfAnotherEpochAreDropped(t *testing.T) {
 	direct(t, func(s *scene) {
 		stale, waiting, heal := s.formTwice()
 		rejoin := s.rejoin(stale)
@@ -50,9 +50,9 @@ func TestFramesOfAnotherFormingAreDropped(t *testing.T) {
 	})
 }
 
-// Rank 0 waits in a forming that rank 1 never entered, and that one has left even
+// Rank 0 waits in an epoch that rank 1 never entered, and that one has left even
 // the next. It must still answer.
-func TestRejoiningRankAnswersForAFormingThatItNeverEntered(t *testing.T) {
+func TestRejoiningRankAnswersForAnEpochThatItNeverEntered(t *testing.T) {
 	direct(t, func(s *scene) {
 		stale, waiting, heal := s.formTwice()
 		s.cut(s.nodes[0], s.rootNode)

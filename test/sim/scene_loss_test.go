@@ -75,7 +75,7 @@ func TestUnlinkedRankTakesNoCrashForAClose(t *testing.T) {
 }
 
 // Rank 0 asks the root and rank 1 about rank 2, and both close instead of answering.
-func TestInquestDoesNotWaitForAClosedWitness(t *testing.T) {
+func TestSuspicionDoesNotWaitForAClosedWitness(t *testing.T) {
 	direct(t, func(s *scene) {
 		s.form(apart(3)...)
 		s.cut(s.nodes[0], s.rootNode)
@@ -93,7 +93,7 @@ func TestInquestDoesNotWaitForAClosedWitness(t *testing.T) {
 }
 
 // The same, but rank 1 dies. The loss of rank 2 is a split's, which rank 1 is not in.
-func TestInquestDoesNotWaitForADeadWitness(t *testing.T) {
+func TestSuspicionDoesNotWaitForADeadWitness(t *testing.T) {
 	direct(t, func(s *scene) {
 		s.form(apart(3)...)
 		splits := s.split(0, muster.NoColor, 0)

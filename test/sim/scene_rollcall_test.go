@@ -21,7 +21,7 @@ func TestLargeClusterNamesTheAbsentAfterTwoSeconds(t *testing.T) {
 		if took := time.Since(began); took > deadline+time.Second/2 {
 			s.Errorf("the calls took %v", took)
 		}
-		// Mending the ring around each rank that closes would triple the test's time.
+		// Closing the ring around each rank that closes would triple the test's time.
 		for n := range slices.Chunk(s.nodes, perHost) {
 			n[0].Pause()
 		}

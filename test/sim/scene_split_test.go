@@ -95,7 +95,7 @@ func TestCloseBlamesNobodyForASplitThatIsHeldUp(t *testing.T) {
 		s.must(splits[1].group.BroadcastInto(s.ctx, 0, nil)) // data for rank 2 to acknowledge
 		closing := s.open(func() (*muster.Group, error) { return nil, splits[1].group.Close() })
 		time.Sleep(sceneTimeout - time.Second)
-		s.freeze(s.rootNode) // the inquests then take their full time
+		s.freeze(s.rootNode) // the suspicions then take their full time
 		if err := closing.wait(); err != nil {
 			s.blames(err, muster.ErrLost, 0)
 		}

@@ -83,9 +83,9 @@ func simulate(t *testing.T, seed uint64, systems *systemPool, total *tally) {
 			t.Logf("seed %d: %v\n%s", seed, p, log.report(true))
 		}
 	}()
-	spare := systems.take(p.mostProcesses())
+	unused := systems.take(p.mostProcesses())
 	pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
-		synctest.Test(t, func(*testing.T) { newJob(p, spare, log).run() })
+		synctest.Test(t, func(*testing.T) { newJob(p, unused, log).run() })
 	})
 }
 

@@ -31,8 +31,8 @@ func actorsOf(system *actor.ActorSystem) []string {
 // newSystem gives a process an actor system of its own, watches it for panics,
 // and queues the check that it is left as it was found. The caller holds j.mu.
 func (j *job) newSystem(p *process) *actor.ActorSystem {
-	owner, system := p.machine.name, j.spare[0]
-	j.spare = j.spare[1:]
+	owner, system := p.machine.name, j.unused[0]
+	j.unused = j.unused[1:]
 	before := actorsOf(system)
 	disown := parent{j, p, system}.adopt()
 	watch := system.EventStream.Subscribe(func(event any) {

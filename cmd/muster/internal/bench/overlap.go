@@ -14,7 +14,7 @@ const overlapMicros = 4000
 
 // overlap times a transfer, which is a run of started all-reduces; a computation on
 // rank 0 that takes as long; and both at once. Only one rank computes, so that even
-// a small machine has a core to spare.
+// a small machine has an idle core.
 func (t group) overlap(bytes int, budget time.Duration) (r method.Result, err error) {
 	median := func(w method.Workload, share time.Duration) float64 {
 		if err == nil {
