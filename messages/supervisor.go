@@ -77,7 +77,8 @@ type ExitError struct {
 	Code int
 	// Signal is the one that ended the process, or 0.
 	Signal syscall.Signal
-	// Stderr holds up to ten last lines that it wrote there, made safe to print.
+	// Stderr holds up to ten lines that it wrote there, made safe to print: the last,
+	// or where a crash report such as a panic's begins and ends, with "…" between.
 	Stderr []string
 }
 

@@ -84,7 +84,7 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 	if errors.Is(m.err, rootctl.ErrAbandoned) && s.root.pid != nil {
 		tell(ctx.ActorSystem(), s.root.pid, rootctl.Retire{Rank: l.rank, Start: l.start.Number()})
 	}
-	if _, maySpare := l.Handle.(process.Freezable); maySpare && l.note == frozenNote && process.OwnExit(m.err) {
+	if handle, ok := l.Handle.(process.Freezable); ok && l.note == frozenNote && handle.Spared() {
 		l.note = "" // it was writing a core file, or under a debugger
 	}
 	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}

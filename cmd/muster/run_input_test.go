@@ -43,6 +43,7 @@ func TestRunNamesWhatIsWrongWithAScript(t *testing.T) {
 		{"", "#!/bin/sh\r\ntrue\r\n", 127, "cannot start: ./train has CRLF line ends"},
 		{"", "#!/usr/bin/env python3\r\npass\r\n", 127, "./train has CRLF line ends"},
 		{"", "#!/bin/sh -e\r\ntrue\r\n", 2, "./train has CRLF line ends"},
+		{"", "#!/bin/cat -u\r\n", 1, "./train has CRLF line ends"},
 		{"sh", "true\r\n", 127, "./train has CRLF line ends"},
 		{"sh", "\uFEFFtrue\n", 127, "./train begins with a byte-order mark"},
 		{"", "\uFEFF#!/bin/sh\ntrue\n", 126, "cannot start: ./train begins with a byte-order mark"},

@@ -14,8 +14,7 @@ import (
 
 const asSigwaiter = "as-sigwaiter"
 
-// init is a program that has no handler for SIGUSR1 and takes it as sigwait(3) does.
-// Its other threads have inherited the signal as blocked.
+// init is a program that has no handler for SIGUSR1, and takes it as sigwait(3) does.
 func init() {
 	if len(os.Args) != 2 || os.Args[1] != asSigwaiter {
 		return
@@ -166,7 +165,15 @@ func TestRunSparesARankThatADebuggerHolds(t *testing.T) {
 			must(t, syscall.Kill(pids[0], syscall.SIGSTOP))
 			release()
 			l.expect(`^muster: rank 1 .*stopped responding.*restart 1 of 3`)
-			replaced(t, pids, l.up(3, 1, 2), 0)
+			after := l.up(3, 1, 2)
+			replaced(t, pids, after, 0)
+
+			// A kill from the debugger is not the launcher's.
+			release = attach(t, after[0])
+			l.expect(`^muster: rank 1 is stopped by a debugger \(.+ pid %d\)`, after[0])
+			sigkill(t, after[0])
+			release()
+			l.expect(`^muster: rank 1 .* died of signal 9 \(killed\); restart 2 of 3`)
 		})
 	}
 }

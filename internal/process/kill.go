@@ -1,13 +1,9 @@
 package process
 
 import (
-	"errors"
 	"fmt"
-	"runtime"
 	"syscall"
 	"time"
-
-	"github.com/muster/muster/messages"
 )
 
 const (
@@ -70,7 +66,14 @@ func (p *Process) Kill() {
 
 // Freezable is a supervisor's handle that can tell a frozen member from one that is
 // silent for a good reason.
-type Freezable interface{ KillFrozen() }
+type Freezable interface {
+	KillFrozen()
+	// Spared reports, after the exit, that the last KillFrozen was not its cause.
+	Spared() bool
+}
+
+// Spared implements Freezable.
+func (p *Process) Spared() bool { return p.spared.Load() }
 
 // KillFrozen is Kill for a process that has stopped responding. One that a debugger
 // holds is spared, unless the debugger leaves it stopped.
@@ -78,6 +81,7 @@ func (p *Process) KillFrozen() {
 	accusation := p.accusations.Add(1)
 	go func() {
 		if pid := p.find(heldByDebugger); pid != 0 {
+			p.spared.Store(true)
 			p.notice("is stopped by a debugger (%s), so it is not killed as frozen", who(pid))
 			for is(pid, hasDebugger) {
 				if p.leader() == nil || p.accusations.Load() != accusation {
@@ -90,6 +94,7 @@ func (p *Process) KillFrozen() {
 				return
 			}
 		}
+		p.spared.Store(p.find(dumpingCore) != 0)
 		p.Kill()
 	}()
 }
@@ -104,11 +109,4 @@ func (p *Process) find(c condition) int {
 		}
 	}
 	return 0
-}
-
-// OwnExit reports whether err is the exit of a process that ended in some other way
-// than by a kill.
-func OwnExit(err error) bool {
-	exit, ok := errors.AsType[*messages.ExitError](err)
-	return err == nil || ok && exit.Signal != syscall.SIGKILL && runtime.GOOS != "windows" // where a kill looks like an exit
 }

@@ -45,6 +45,9 @@ func TestKillWaitsForACoreFile(t *testing.T) {
 	p.KillFrozen()
 	p.Kill()
 	exit := wantCode(t, wait(), 128+int(syscall.SIGABRT))
+	if !p.Spared() {
+		t.Error("it counts as killed")
+	}
 	if !strings.HasPrefix(exit.Stderr[0], "panic: on purpose") {
 		t.Errorf("its last words were %q", exit.Stderr)
 	}

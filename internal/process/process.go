@@ -45,6 +45,7 @@ type Process struct {
 	out         *output
 	ending      sync.Once
 	killing     sync.Once
+	spared      atomic.Bool
 	accusations atomic.Uint64 // calls of KillFrozen
 	overdue     chan struct{} // closed KillWait after SIGKILL
 

@@ -76,9 +76,12 @@ func ScriptWarning(cmd *exec.Cmd) string {
 	script := cmd.Path
 	line, _ := firstLine(inDir(cmd, script))
 	interpreter := interpreterOf(line)
-	// Python and Perl take CRLF, but env looks for a program with CR in its name.
-	fussy := len(interpreter) > 1 && (isShell(interpreter[0]) || isShell(interpreter[len(interpreter)-1]) ||
-		filepath.Base(interpreter[0]) == "env" && len(interpreter) == 2)
+	// A CR on the interpreter itself keeps the script from starting. Perl, Ruby and
+	// env -S take one on an argument for a space.
+	lenient := func(word string) bool {
+		return slices.Contains([]string{"perl", "ruby", "-S"}, filepath.Base(word))
+	}
+	fussy := len(interpreter) > 1 && (slices.ContainsFunc(interpreter, isShell) || !slices.ContainsFunc(interpreter, lenient))
 	if operand := slices.IndexFunc(cmd.Args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); operand >= 0 && isShell(cmd.Path) {
 		script, fussy = cmd.Args[1+operand], true
 		line, _ = firstLine(inDir(cmd, script))

@@ -100,9 +100,13 @@ func (a *agent) carryOut(o orders) error {
 			a.lives[want.Rank] = life
 			a.record(lifeReport{Rank: want.Rank, Attempt: want.Attempt})
 			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt, StartID: want.StartID}
+			started := make(chan *process.Process, 1)
 			life.process = a.host.start(seat, want.Rank-first, want.MasterPort, func(err error) {
-				a.record(exitReport(want, a.NodeRank, err))
+				r := exitReport(want, a.NodeRank, err)
+				r.Spared = (<-started).Spared()
+				a.record(r)
 			})
+			started <- life.process
 		}
 		if want.Stop && !life.Stop {
 			life.process.Stop()

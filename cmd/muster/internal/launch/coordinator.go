@@ -47,6 +47,7 @@ type remoteLife struct {
 	coordinator *coordinator
 	node        int
 	sent        bool // the node may have started it
+	spared      bool // set before the exit
 	exit        func(error)
 }
 
@@ -135,6 +136,9 @@ func (l *remoteLife) KillFrozen() {
 	})
 }
 
+// Spared implements process.Freezable.
+func (l *remoteLife) Spared() bool { return l.spared }
+
 func (l *remoteLife) change(edit func(*order)) {
 	l.coordinator.mu.Lock()
 	defer l.coordinator.mu.Unlock()
@@ -173,6 +177,7 @@ func (c *coordinator) update(r lifeReport) {
 	if _, waiting := c.inherited[r.Rank]; waiting {
 		c.inherited[r.Rank] = r
 	} else if life := c.lives[r.Rank]; life != nil && r.Exited && r.Attempt == life.Attempt {
+		life.spared = r.Spared
 		c.exited(life, r.err())
 	}
 }

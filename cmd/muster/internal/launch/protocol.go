@@ -96,6 +96,7 @@ type report struct {
 type lifeReport struct {
 	Rank, Attempt int
 	Exited        bool
+	Spared        bool // see process.Freezable
 	Exit          *messages.ExitError
 	Other         *remoteError
 }
