@@ -114,7 +114,7 @@ func allJobs() iter.Seq2[string, *Job] {
 		for standings := []string{""}; len(standings) > 0; standings = standings[1:] {
 			standing := standings[0]
 			for letter := range seats {
-				if len(standing) < 4 && !(testing.Short() && len(standing) == 3) {
+				if len(standing) < 3 || len(standing) == 3 && !testing.Short() {
 					standings = append(standings, standing+string(letter))
 				}
 			}

@@ -213,7 +213,7 @@ func (r *job) reportSilent() {
 	unwatched := !slices.ContainsFunc(r.seats, func(s seat) bool { return s.active() })
 	r.silent = slices.DeleteFunc(r.silent, func(rank int) bool {
 		s := &r.seats[rank]
-		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0 && !(r.elastic() && r.healthy()) || unwatched
+		needed := s.state == vacant || r.poison != nil || r.counts[waiting] > 0 && (!r.elastic() || !r.healthy()) || unwatched
 		if s.silence != "" && needed {
 			r.effects.Unresponsive(messages.Unresponsive{Member: s.holder.member()})
 		}

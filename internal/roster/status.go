@@ -50,7 +50,7 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 		state, status.Cause = messages.JobEnded, fault.Finished().GetCause().GetText()
 	case r.ended != nil:
 		state, status.Cause = messages.JobEnded, r.ended.GetCause().GetText()
-	case r.epoch == 0 || r.counts[waiting]+len(r.lobby.spares) > 0 && !(r.elastic() && r.goesOn()):
+	case r.epoch == 0 || r.counts[waiting]+len(r.lobby.spares) > 0 && (!r.elastic() || !r.goesOn()):
 		state = messages.JobForming
 	case r.counts[closed] == cmp.Or(r.lineage.members.Len(), len(r.seats)) && len(r.Active()) == 0:
 		state = messages.JobEnded

@@ -167,11 +167,11 @@ func (j *Joiner) OnRootDown(link RootLink, down *mesh.Down) bool {
 // OnRefusal takes in that the root forms no epoch with this rank, and returns why.
 func (j *Joiner) OnRefusal(refusal *wire.Refusal) *messages.Error {
 	err := fault.OfRefusal(refusal, j.Seats)
-	switch kind := refusal.GetKind(); {
-	case kind == wire.Refusal_REJECTED:
+	switch refusal.GetKind() {
+	case wire.Refusal_REJECTED:
 		j.refusedBy(err)
 		return err
-	case kind == wire.Refusal_ABORTED, kind == wire.Refusal_EVICTED:
+	case wire.Refusal_ABORTED, wire.Refusal_EVICTED:
 		j.final = err
 	}
 	j.noNextEpoch(err)
