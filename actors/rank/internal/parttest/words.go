@@ -83,10 +83,11 @@ var kinds = []struct {
 	name string
 	err  error
 }{
+	{"ErrFinished", messages.ErrFinished},
 	{"ErrEvicted", messages.ErrEvicted}, {"ErrLost", messages.ErrLost}, {"ErrMismatch", messages.ErrMismatch},
 	{"ErrTooLarge", messages.ErrTooLarge}, {"ErrAborted", messages.ErrAborted}, {"ErrPeerClosed", messages.ErrPeerClosed},
 	{"ErrClosed", messages.ErrClosed}, {"ErrTruncated", messages.ErrTruncated}, {"ErrUnreceived", messages.ErrUnreceived},
-	{"ErrNoRoot", messages.ErrNoRoot}, {"ErrRejected", messages.ErrRejected}, {"ErrFinished", messages.ErrFinished},
+	{"ErrNoRoot", messages.ErrNoRoot}, {"ErrRejected", messages.ErrRejected},
 }
 
 // Outcome returns "ok", or an error's kind, the seats that it blames, and its text.
