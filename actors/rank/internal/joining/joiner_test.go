@@ -79,7 +79,7 @@ func newRank(t *testing.T, wants int, timeout time.Duration) *rank {
 	r := &rank{Transcript: parttest.NewTranscript(t), port: parttest.Port(20) - 1}
 	r.Joiner = joining.New(joining.Config{
 		Identity: joining.Identity{Host: "b", PID: 20}, Claim: joining.Claim{Wants: wants, Seats: seats, MinSize: seats}, RootAddr: "root:1",
-		Network: r, Tables: &joining.TableUser{System: &actor.ActorSystem{}}, Clock: &r.Transcript.Clock, Log: logging.New(zerolog.Nop()),
+		Network: r, Tables: &joining.TableUser{System: &actor.ActorSystem{}}, Clock: &r.Clock, Log: logging.New(zerolog.Nop()),
 	})
 	r.Settle = r.settle
 	r.Begin(timeout)
@@ -127,6 +127,12 @@ func (r *rank) rootDown(reason mesh.Reason) {
 	link := r.link
 	r.link, r.up = nil, false
 	r.OnRootDown(link, &mesh.Down{Reason: reason, Err: errors.New("trouble")})
+}
+
+func (r *rank) refused(kind wire.Refusal_Kind, blamed []int, text string) {
+	if err := r.OnRefusal(fault.Refusal(kind, blamed, "%s", text)); err.Err.Error() != text {
+		r.T.Errorf("the refusal reads %q, want %q", err, text)
+	}
 }
 
 func (r *rank) rejoin() {
@@ -194,7 +200,7 @@ func TestMemberChecksInWithANewRootAndOutlivesItsRejection(t *testing.T) {
 	r.Expect(`
 		dial
 		check in for seat 20 from port 1020, after epoch 1, in epoch id 77`)
-	r.OnRefusal(fault.Refusal(wire.Refusal_REJECTED, nil, "another job"))
+	r.refused(wire.Refusal_REJECTED, nil, "another job")
 	r.Expect("")
 }
 
@@ -207,7 +213,7 @@ func TestFailuresThatEndJoiningAtOnce(t *testing.T) {
 			r.CheckIn(0)
 		},
 		"ErrRejected{20}: two claims\n" + freesItsSeat: func(r *rank) {
-			r.OnRefusal(fault.Refusal(wire.Refusal_REJECTED, []int{20}, "two claims"))
+			r.refused(wire.Refusal_REJECTED, []int{20}, "two claims")
 		},
 		"ErrRejected: cannot read the table of ranks: the table has the wrong size\n" + freesItsSeat: func(r *rank) { r.tableOf(nil) },
 		"ErrRejected: the table of epoch 1 does not have this rank\n" + freesItsSeat:                 func(r *rank) { r.tableOf(parttest.Encode("a", 0)) },
@@ -281,7 +287,7 @@ func TestRejoinFailsOnceNoEpochCanForm(t *testing.T) {
 			r.OnPeerClosed(messages.Member{Rank: 30})
 			r.OnFinished()
 		},
-		"ErrEvicted{20}: replaced": func(r *rank) { r.OnRefusal(fault.Refusal(wire.Refusal_EVICTED, []int{20}, "replaced")) },
+		"ErrEvicted{20}: replaced": func(r *rank) { r.refused(wire.Refusal_EVICTED, []int{20}, "replaced") },
 	} {
 		r := joined(t)
 		event(r)
@@ -295,7 +301,7 @@ func TestRootGetsAMomentToSayWhyAPeerHasClosed(t *testing.T) {
 	for want, event := range map[string]func(*rank){
 		"ErrPeerClosed{30}: rank 30 (c pid 30) has closed, so the group cannot form again": func(r *rank) { r.Pass(300 * time.Millisecond) },
 		"ErrAborted: the job was ended": func(r *rank) {
-			r.OnRefusal(fault.Refusal(wire.Refusal_ABORTED, nil, "the job was ended"))
+			r.refused(wire.Refusal_ABORTED, nil, "the job was ended")
 		},
 	} {
 		r := joined(t)
