@@ -36,6 +36,26 @@ type arrival struct {
 	signature collective.Signature
 }
 
+// emptyLists recycles the lists of early data. The root of a series of broadcasts runs
+// ahead, and each of them would need a new one.
+type emptyLists [][]arrival
+
+// maxEmptyLists covers a window of small collectives.
+const maxEmptyLists = 512
+
+func (e *emptyLists) orNew(list []arrival) []arrival {
+	if last := len(*e) - 1; list == nil && last >= 0 {
+		list, *e = (*e)[last], (*e)[:last]
+	}
+	return list
+}
+
+func (e *emptyLists) put(list []arrival) {
+	if len(*e) < maxEmptyLists && cap(list) == 1 {
+		*e = append(*e, list)
+	}
+}
+
 func (o *order) add(r *run) {
 	o.entered++
 	o.recent[r.number%uint64(len(o.recent))] = r.plan.Signature
@@ -101,7 +121,7 @@ func (o *order) onData(number uint64, a arrival) {
 		if o.early == nil {
 			o.early = map[uint64][]arrival{}
 		}
-		o.early[number] = append(o.early[number], a)
+		o.early[number] = append(o.lists.orNew(o.early[number]), a)
 		o.Receiver.Postpone(a.in, o)
 	}
 }

@@ -51,8 +51,11 @@ func (r *run) begin(step schedule.Step) {
 		r.incoming = append(r.incoming, incoming{Transfer: t})
 	}
 	if early := o.early[r.number]; early != nil && len(step.Recv) > 0 {
-		if o.early[r.number] = slices.DeleteFunc(early, r.claim); len(o.early[r.number]) == 0 {
+		if early = slices.DeleteFunc(early, r.claim); len(early) > 0 {
+			o.early[r.number] = early
+		} else {
 			delete(o.early, r.number)
+			o.lists.put(early)
 		}
 	}
 	var content uint64

@@ -22,7 +22,8 @@ type Runner struct {
 	clock  *clock.Clock
 	orders map[*groups.View]*order
 	ready  queue.Queue[*order] // that may be able to go on
-	free   *run                // saves an allocation for a caller with one collective at a time
+	lists  emptyLists
+	free   *run // saves an allocation for a caller with one collective at a time
 
 	finished     bool
 	needs        wire.Level

@@ -38,7 +38,8 @@ type Table struct {
 	clock *clock.Clock
 	mail  Mail
 
-	byName map[name]*Request
+	byName  map[name]*Request
+	unnamed *Request // waits, but is not yet in byName
 	// byGroup has the head of each ring, which is no request. Nil is for no group.
 	byGroup          map[*groups.Group]*Request
 	waiting, blocked int
@@ -90,6 +91,7 @@ func (t *Table) Find(sender *actor.PID, id messages.RequestID) *Request {
 	if sender == nil {
 		return nil
 	}
+	t.nameLast()
 	return t.byName[name{sender.Id, id}]
 }
 
@@ -101,12 +103,20 @@ func (t *Table) Wait(q *Request, task Task) {
 		return
 	}
 	t.file(q)
-	if q.sender != nil {
-		t.byName[name{q.sender.Id, q.ID}] = q
-	}
+	t.nameLast()
+	t.unnamed = q
 	if t.waiting++; q.Kind.waitsForPeers() {
 		t.blocked++
 	}
+}
+
+// nameLast lets Find see the last request that began to wait. Most are answered before
+// the next request comes, and so are spared the hashing of their sender's name.
+func (t *Table) nameLast() {
+	if q := t.unnamed; q != nil && q.sender != nil {
+		t.byName[name{q.sender.Id, q.ID}] = q
+	}
+	t.unnamed = nil
 }
 
 func (t *Table) file(q *Request) {
@@ -161,7 +171,11 @@ func (t *Table) Answer(q *Request, reply messages.Reply) {
 	q.answered, reply.ID = true, q.ID
 	if q.next != nil {
 		q.unlink()
-		delete(t.byName, name{q.sender.GetId(), q.ID})
+		if q == t.unnamed {
+			t.unnamed = nil
+		} else {
+			delete(t.byName, name{q.sender.GetId(), q.ID})
+		}
 		if t.waiting--; q.Kind.waitsForPeers() {
 			t.blocked--
 		}
