@@ -118,15 +118,20 @@ func (c *conn) identify() messages.Listening {
 func (c *conn) SendUserMessage(_ *actor.PID, message any) {
 	switch m := actor.UnwrapEnvelopeMessage(message).(type) {
 	case messages.Reply:
-		c.mu.Lock()
-		w := c.waiters[m.ID]
-		delete(c.waiters, m.ID)
-		c.mu.Unlock()
-		if w != nil {
-			w.answer(m)
-		}
+		c.Answer(m)
 	case messages.Listening:
 		c.ids <- m
+	}
+}
+
+// Answer implements mailbox.Caller.
+func (c *conn) Answer(m messages.Reply) {
+	c.mu.Lock()
+	w := c.waiters[m.ID]
+	delete(c.waiters, m.ID)
+	c.mu.Unlock()
+	if w != nil {
+		w.answer(m)
 	}
 }
 

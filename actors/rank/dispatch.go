@@ -71,7 +71,9 @@ func (r *rank) onRequest(sender *actor.PID, message any) {
 	if q := r.requests.Open(sender, header); q != nil {
 		r.dispatch(q, message)
 	}
-	r.call = collective.Call{} // it has the caller's buffers
+	if header.Kind == requests.Collective {
+		r.call = collective.Call{} // it has the caller's buffers
+	}
 }
 
 func (r *rank) dispatch(q *requests.Request, message any) {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/ctxext"
+
+	"github.com/muster/muster/messages"
 )
 
 // flushTimeout is how long an actor that stops waits for a full mailbox to take its
@@ -51,6 +53,21 @@ func (o *Outbox) Send(to *actor.PID, message any) {
 		return
 	}
 	o.Forward(to, message, o.ctx.Self())
+}
+
+// Caller is a Prompt that takes replies as they are, which saves an allocation for each.
+type Caller interface {
+	Prompt
+	Answer(messages.Reply)
+}
+
+// Reply is Send for the answer to a request.
+func (o *Outbox) Reply(to *actor.PID, reply messages.Reply) {
+	if caller, ok := o.cached(to).(Caller); ok {
+		caller.Answer(reply)
+	} else {
+		o.Send(to, reply)
+	}
 }
 
 // Forward is Send on behalf of another sender.

@@ -185,8 +185,7 @@ type mail struct{ *Rank }
 
 func (m mail) Gone(caller *actor.PID) bool { return m.gone[caller] }
 
-func (m mail) Send(_ *actor.PID, message any) {
-	reply := message.(messages.Reply)
+func (m mail) Reply(_ *actor.PID, reply messages.Reply) {
 	m.Replies[reply.ID] = reply
 	err, _ := reply.Err.(*messages.Error) //nolint:errorlint // an answer's error is never wrapped
 	text := Outcome(err)

@@ -28,7 +28,7 @@ const (
 
 // Mail carries answers to requesters. It never blocks.
 type Mail interface {
-	Send(to *actor.PID, message any)
+	Reply(to *actor.PID, reply messages.Reply)
 	// Gone reports whether a requester has stopped or timed out.
 	Gone(*actor.PID) bool
 }
@@ -296,7 +296,7 @@ func (t *Table) send(answers *queue.Queue[answer]) {
 	for a, ok := answers.Pop(); ok; a, ok = answers.Pop() {
 		q := a.request
 		if q.sender != nil {
-			t.mail.Send(q.sender, a.reply)
+			t.mail.Reply(q.sender, a.reply)
 		}
 		if *q, t.free = (Request{}), q; pool.Scramble {
 			*q = Request{Header: Header{Kind: 0xdb, Op: "released"}, Seat: -0xdb, Tag: -0xdb, Seq: 0xdb, task: released{}}
