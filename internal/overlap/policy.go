@@ -5,9 +5,12 @@ import "time"
 const (
 	// A wait that follows a start sooner than this leaves nothing worth overlapping.
 	promptly = 100 * time.Microsecond
-	// After this many such waits in a row, the next is expected to be one too. If it
-	// is not, that request gets its thread only at the next check.
+	// After this many such waits, the next is expected to be one too. If it is not,
+	// that request gets its thread only at the next check.
 	habit = 256
+	// A later wait undoes this many of them. One alone does not break the habit, since
+	// a crowded machine makes any thread late now and then.
+	lapse = 64
 )
 
 // policy decides whether the process wants a second thread.
@@ -16,7 +19,7 @@ type policy struct {
 
 	pending, waiting int
 	lastStart        time.Time // zero once a wait has followed it
-	promptWaits      int       // in a row
+	promptWaits      int       // less the lapses
 	active           bool      // since the last check
 }
 
@@ -36,9 +39,9 @@ func (p *policy) beginWait(now time.Time) {
 	switch {
 	case p.lastStart.IsZero():
 	case now.Sub(p.lastStart) < promptly:
-		p.promptWaits = min(p.promptWaits+1, habit)
+		p.promptWaits = min(p.promptWaits+1, habit+lapse)
 	default:
-		p.promptWaits = 0
+		p.promptWaits = max(p.promptWaits-lapse, 0)
 	}
 	p.lastStart = time.Time{}
 }

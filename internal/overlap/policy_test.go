@@ -36,6 +36,9 @@ func TestCallerThatAlwaysWaitsAtOnceGetsNoThread(t *testing.T) {
 			t.Fatalf("step %d has a thread: %t", i, had)
 		}
 	}
+	if p.step(time.Millisecond); p.step(time.Microsecond) {
+		t.Error("one late wait has broken the habit")
+	}
 	if p.step(time.Millisecond); !p.step(time.Millisecond) {
 		t.Error("a caller that has taken to computing gets no thread")
 	}
