@@ -103,6 +103,8 @@ func (r *root) Receive(ctx actor.Context) {
 		r.roster.OnPlan(m, time.Now())
 	case rootctl.Dead:
 		r.roster.OnDead(m, time.Now())
+	case rootctl.Flush:
+		r.outbox.TellParent(rootctl.Flushed{})
 	case alarmRang:
 		r.wakeAt = time.Time{}
 		r.roster.Tick(time.Now())

@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/messages"
 )
 
@@ -20,7 +21,8 @@ const (
 	// RestartFailed replaces only the members that fail. The others must rejoin,
 	// as muster.Run does. Once the work has finished, a failure ends the gang.
 	RestartFailed
-	// RestartNever ends the gang at the first failure.
+	// RestartNever replaces nobody. The first failure ends the gang, unless that is a
+	// pool which still has MinSize members.
 	RestartNever
 )
 
@@ -34,10 +36,23 @@ const (
 // Config describes a gang. The zero value of every field after Member is a sound
 // default.
 type Config struct {
-	// Size is the number of ranks.
+	// Size is the number of seats.
 	Size int
 	// Member starts each rank, and each replacement.
 	Member Member
+
+	// MinSize lets the gang go on with as few members as that. With MinSize or Spares the
+	// gang is a pool: every Seat.Rank is AnyRank, and Policy must not be RestartAll.
+	MinSize int
+	// Spares is how many more members wait to take a vacant seat. Under RestartFailed,
+	// one that does is replaced by a new spare.
+	Spares int
+	// Target is how many seats to fill, from MinSize to Size, until a messages.Resize
+	// says otherwise. The default is Size.
+	Target int
+	// VacancyTimeout and StuckTimeout go to each member in its Seat, and mean what they
+	// do in muster.Config. A member that is evicted as stuck is killed.
+	VacancyTimeout, StuckTimeout time.Duration
 
 	// Policy is RestartAll by default.
 	Policy Policy
@@ -81,8 +96,30 @@ func (c *Config) check() *messages.Error {
 		return fault.Invalid("policy %d is unknown", c.Policy)
 	case c.MaxRestarts < 0 || c.PriorRestarts < 0 || c.RestartWindow < 0 || c.Backoff < 0 || c.Grace < 0:
 		return fault.Invalid("MaxRestarts, PriorRestarts, RestartWindow, Backoff and Grace must not be negative")
+	case c.VacancyTimeout < 0 || c.StuckTimeout < 0:
+		return fault.Invalid("VacancyTimeout and StuckTimeout must not be negative")
+	case c.MinSize < 0 || c.MinSize > c.Size:
+		return fault.Invalid("MinSize is %d: want 1 to Size, which is %d", c.MinSize, c.Size)
+	case c.Spares < 0 || c.Spares > limits.Size:
+		return fault.Invalid("Spares is %d: want 0 to %d", c.Spares, limits.Size)
+	case c.pooled() && c.Policy == RestartAll:
+		return fault.Invalid("MinSize and Spares do not go with RestartAll, the default Policy: use RestartFailed or RestartNever")
+	}
+	return c.checkTarget("Target", cmp.Or(c.Target, c.Size))
+}
+
+func (c *Config) checkTarget(name string, target int) *messages.Error {
+	if target < c.minSize() || target > c.Size {
+		return fault.Invalid("%s is %d: want MinSize to Size, which is %d to %d", name, target, c.minSize(), c.Size)
 	}
 	return nil
+}
+
+func (c *Config) minSize() int { return cmp.Or(c.MinSize, c.Size) }
+
+func (c *Config) pooled() bool {
+	_, supplied := c.Member.(poolctl.Supplier)
+	return supplied || c.MinSize > 0 || c.Spares > 0
 }
 
 func (c *Config) fillDefaults() {

@@ -16,14 +16,16 @@ func (s *supervisor) finishedIn(ctx actor.Context, m messages.Finished) {
 		return // the news has trailed the exit of all that took part
 	}
 	emit(ctx, m)
-	s.finished = true
+	if s.finished = true; s.pool != nil {
+		s.pool.dismissSpares()
+	}
 	if m.Epoch >= s.root.epoch {
 		s.root.whole = false // a further Run has to form again
 		s.incident.Finished()
 		s.explained(ctx)
 		s.watchStranded(ctx)
 	}
-	if s.phase == running && s.cfg.Policy == RestartFailed && s.incident.Failed() {
+	if s.phase == running && s.pool == nil && s.cfg.Policy == RestartFailed && s.incident.Failed() {
 		s.gaveUp = afterFinish // the exit was quicker than this news
 		s.stopAfterFailure(ctx)
 	}
@@ -33,7 +35,7 @@ func (s *supervisor) finishedIn(ctx actor.Context, m messages.Finished) {
 func (s *supervisor) startOver(ctx actor.Context) {
 	if s.budget.Attempt() > s.cfg.PriorRestarts {
 		s.finished, s.startedOver = false, s.root.epoch
-		tell(ctx.ActorSystem(), s.root.pid, rootctl.StartOver{})
+		s.tellRoot(ctx, rootctl.StartOver{})
 	}
 	s.startAll(ctx)
 }

@@ -1,15 +1,18 @@
 package supervisor
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/supervisor/internal/ledger"
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
@@ -22,10 +25,13 @@ import (
 // A life is one member, from its start to its exit.
 type life struct {
 	Handle
-	rank, attempt int
+	slot, attempt int
+	rank          int    // in a pool, the last seat that it held, or AnyRank
 	after         uint64 // the last epoch that formed without it
 	start         starts.Start
+	entry         *ledger.Start // nil outside a pool
 	stopped       bool
+	evicted       bool
 	note          string
 }
 
@@ -37,21 +43,43 @@ type exited struct {
 func (s *supervisor) startAll(ctx actor.Context) {
 	s.enter(running)
 	s.done, s.incident = nil, restart.Incident{}
-	for rank := range s.lives {
+	for rank := range s.cfg.Size {
 		s.start(ctx, rank)
 	}
 }
 
 func (s *supervisor) start(ctx actor.Context, rank int) {
-	l := &life{Handle: unstarted{}, rank: rank, attempt: s.budget.Attempt(), after: s.root.epoch}
-	s.lives[rank] = l
-	s.alive++
-	emit(ctx, messages.MemberStarted{Rank: rank, Attempt: l.attempt})
+	s.launch(ctx, &life{slot: rank, rank: rank, attempt: s.budget.Attempt(), after: s.root.epoch, start: starts.Start{ID: rand.Text()}})
+}
+
+// lives are the living members, by slot.
+type lives map[int]*life
+
+func (all lives) inOrder() []*life {
+	return slices.SortedFunc(maps.Values(all), func(a, b *life) int { return cmp.Compare(a.slot, b.slot) })
+}
+
+// poolID is the StartID of events, which have one only where Rank does not name a member.
+func (l *life) poolID() string {
+	if l.entry == nil {
+		return ""
+	}
+	return l.start.ID
+}
+
+func (s *supervisor) launch(ctx actor.Context, l *life) {
+	l.Handle, s.lives[l.slot] = unstarted{}, l
+	emit(ctx, messages.MemberStarted{Rank: l.rank, Attempt: l.attempt, StartID: l.poolID()})
 
 	system, self := ctx.ActorSystem(), ctx.Self()
-	seat := Seat{ID: s.root.id, Rank: rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: rand.Text()}
-	l.start = starts.Start{ID: seat.StartID}
-	unassign := starts.Assign(seat.ID, rank, seat.StartID)
+	seat := Seat{
+		ID: s.root.id, Rank: l.rank, Size: s.cfg.Size, Attempt: l.attempt, StartID: l.start.ID, Slot: l.slot,
+		MinSize: s.cfg.MinSize, VacancyTimeout: s.cfg.VacancyTimeout, StuckTimeout: s.cfg.StuckTimeout,
+	}
+	unassign := func() {}
+	if s.pool == nil {
+		unassign = starts.Assign(seat.ID, l.rank, seat.StartID)
+	}
 	var once sync.Once
 	exit := func(err error) {
 		once.Do(func() {
@@ -76,23 +104,37 @@ func (unstarted) Kill() {}
 
 func (s *supervisor) exited(ctx actor.Context, m exited) {
 	l := m.life
-	if s.lives[l.rank] != l {
+	if s.lives[l.slot] != l {
 		return // it was started before this actor was restarted
 	}
-	s.lives[l.rank] = nil
-	s.alive--
-	if errors.Is(m.err, rootctl.ErrAbandoned) && s.root.pid != nil {
-		tell(ctx.ActorSystem(), s.root.pid, rootctl.Retire{Rank: l.rank, Start: l.start.Number()})
+	delete(s.lives, l.slot)
+	if errors.Is(m.err, rootctl.ErrAbandoned) {
+		retire := rootctl.Retire{Rank: l.rank, Start: l.start.Number()}
+		if s.pool != nil {
+			retire.Rank = messages.AnyRank // its seat may have a new holder
+		}
+		s.tellRoot(ctx, retire)
 	}
 	if handle, ok := l.Handle.(process.Freezable); ok && l.note == frozenNote && handle.Spared() {
 		l.note = "" // it was writing a core file, or under a debugger
 	}
-	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note}
-	if s.phase == running && l.stopped && exit.Err == nil { // a straggler, which needs replacing all the same
+	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note, StartID: l.poolID()}
+	if exit.Err == nil && (l.evicted || s.phase == running && l.stopped) { // which needs replacing all the same
 		exit.Err = fault.ErrUnfinished
 	}
-	emit(ctx, exit)
+	if s.pool != nil {
+		s.pool.exited(ctx, l, exit)
+	} else {
+		s.rankExited(ctx, exit)
+	}
+	if s.phase == stopping && len(s.lives) == 0 {
+		s.allStopped(ctx)
+	}
+}
 
+// rankExited takes in the end of a member of a gang of fixed size.
+func (s *supervisor) rankExited(ctx actor.Context, exit messages.MemberExited) {
+	emit(ctx, exit)
 	switch {
 	case s.phase == stopping:
 		s.incident.Exited(exit)
@@ -100,14 +142,11 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 		s.failed(ctx, exit)
 	default:
 		s.incident.Exited(exit)
-		if s.done = append(s.done, l.rank); len(s.done) == s.cfg.Size {
+		if s.done = append(s.done, exit.Rank); len(s.done) == s.cfg.Size {
 			s.close(ctx)
 		} else if len(s.done) == 1 {
 			s.watchStranded(ctx)
 		}
-	}
-	if s.phase == stopping && s.alive == 0 {
-		s.allStopped(ctx)
 	}
 }
 
@@ -116,7 +155,7 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	now := time.Now()
 	follows := s.budget.Follows(exit.Attempt, now)
 	stranded := s.cfg.Policy == RestartFailed && s.root.ended && s.root.epoch > 0
-	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed && !slices.ContainsFunc(s.lives, s.straggles) {
+	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed && !slices.ContainsFunc(s.lives.inOrder(), s.straggles) {
 		s.incident = restart.Incident{} // what is known belongs to the incident before
 	}
 	s.incident.Exited(exit)
@@ -129,7 +168,7 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	case s.cfg.Policy == RestartFailed && s.finished:
 		s.gaveUp = afterFinish
 	case stranded:
-		s.gaveUp = "the group cannot form again without " + ranges.Of(s.done...).Named() + ", which finished"
+		s.gaveUp = s.finishers().reason()
 	case !follows && !s.budget.Charge(now):
 		s.gaveUp = fmt.Sprintf("the restart limit of %d is reached", s.cfg.MaxRestarts)
 	case s.cfg.Policy == RestartFailed:
@@ -164,23 +203,4 @@ func (s *supervisor) restartAll(ctx actor.Context) {
 	s.enter(resting)
 	s.root.whole = false
 	s.after(ctx, delay, s.startOnceRootIsFit)
-}
-
-const frozenNote = "killed because it had stopped responding"
-
-// unresponsive kills a frozen member, whose exit is then a failure like any other.
-func (s *supervisor) unresponsive(m messages.Member) {
-	if m.Rank < 0 || m.Rank >= len(s.lives) {
-		return
-	}
-	l := s.lives[m.Rank]
-	if l == nil || (m.Since != 0 && m.Since <= l.after) {
-		return // the news is of a predecessor
-	}
-	l.note = frozenNote
-	if handle, ok := l.Handle.(process.Freezable); ok {
-		handle.KillFrozen()
-	} else {
-		l.Kill()
-	}
 }

@@ -1,12 +1,14 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -36,7 +38,7 @@ type Handle interface {
 
 // Seat is what a member needs in order to join.
 type Seat struct {
-	// ID, Rank and Size go into the muster.Config or rank.Config.
+	// ID, Rank and Size go into the muster.Config or rank.Config. In a pool, Rank is AnyRank.
 	ID         messages.ID
 	Rank, Size int
 	// Attempt is how many restarts the gang has had: 0 unless this is a replacement.
@@ -45,15 +47,33 @@ type Seat struct {
 	// its rank in another process passes it on to the muster.Config or rank.Config,
 	// as Environ does.
 	StartID string
+	// MinSize and the timeouts are those of the supervisor's Config, and go into the
+	// member's as well.
+	MinSize                      int
+	VacancyTimeout, StuckTimeout time.Duration
+	// Slot differs among the members that are alive at one time, so it can pick a device
+	// or a port. It is below Size plus Spares, and equal to Rank unless that is AnyRank.
+	Slot int
 }
 
 // Environ returns the variables from which muster.FromEnv reads the seat. They
 // hold the secret.
 func (s Seat) Environ() []string {
-	return []string{
-		"MUSTER_ID=" + s.ID.Token(), "MUSTER_RANK=" + strconv.Itoa(s.Rank), "MUSTER_SIZE=" + strconv.Itoa(s.Size),
-		"MUSTER_START_ID=" + s.StartID,
+	rank := strconv.Itoa(s.Rank)
+	if s.Rank == messages.AnyRank {
+		rank = "any"
 	}
+	env := []string{"MUSTER_ID=" + s.ID.Token(), "MUSTER_RANK=" + rank, "MUSTER_SIZE=" + strconv.Itoa(s.Size), "MUSTER_START_ID=" + s.StartID}
+	if s.MinSize > 0 || s.Rank == messages.AnyRank {
+		env = append(env, "MUSTER_MIN_SIZE="+strconv.Itoa(cmp.Or(s.MinSize, s.Size)))
+	}
+	if s.VacancyTimeout > 0 {
+		env = append(env, "MUSTER_VACANCY_TIMEOUT="+s.VacancyTimeout.String())
+	}
+	if s.StuckTimeout > 0 {
+		env = append(env, "MUSTER_STUCK_TIMEOUT="+s.StuckTimeout.String())
+	}
+	return env
 }
 
 var errAbandoned = fmt.Errorf("did not stop when asked, and %w", rootctl.ErrAbandoned)

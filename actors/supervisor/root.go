@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
-	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
@@ -60,7 +59,7 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 	case messages.Aborted:
 		emit(ctx, m)
 		s.root.whole = false
-		if !s.root.ended { // or else this is the supervisor's own word coming back
+		if !s.root.ended && !errors.Is(m.Err, messages.ErrResizing) { // or else it is the supervisor's own doing
 			s.incident.Poisoned(m.Err)
 		}
 		s.explained(ctx)
@@ -72,13 +71,18 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 	case rootctl.Waiting:
 		s.stopStragglers(ctx, m)
 	case messages.Closed:
-		s.incident.Closed(m.Rank)
+		if s.incident.Closed(m.Rank); s.pool != nil {
+			s.pool.closedIn = m.Epoch
+		}
 		s.explained(ctx)
 	case messages.Finished:
 		s.finishedIn(ctx, m)
 	case messages.Unresponsive:
 		emit(ctx, m)
 		s.unresponsive(m.Member)
+	case rootctl.Evicted:
+		s.evicted(ctx, m)
+	case rootctl.Seated, rootctl.Released: // the members of a fixed gang have set MinSize themselves
 	case *actor.Terminated:
 		if m.Who.Equal(s.root.pid) {
 			// Terminated overtakes the root's last messages; this queues behind them.
@@ -110,7 +114,12 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 		emit(ctx, m)
 	}
 	s.root.id, s.root.listening = m.ID, true
-	tell(ctx.ActorSystem(), s.root.pid, rootctl.Supervised{})
+	s.tellRoot(ctx, rootctl.Supervised{})
+	if s.pool != nil { // a restarted root has forgotten the plan, and any Flush
+		s.pool.ledger.Replan()
+		s.pool.judgeAll(ctx)
+		s.pool.settle(ctx)
+	}
 	switch s.phase {
 	case opening:
 		s.startOnceRootIsFit(ctx)
@@ -127,13 +136,19 @@ func (s *supervisor) startOnceRootIsFit(ctx actor.Context) {
 	case !s.root.listening:
 	case s.root.ended:
 		tell(ctx.ActorSystem(), s.root.pid, &actor.PoisonPill{})
+	case s.pool != nil:
+		s.pool.begin(ctx)
 	default:
 		s.startOver(ctx)
 	}
 }
 
 func (s *supervisor) rootGone(ctx actor.Context) {
-	s.root.pid = nil
+	if s.root.pid = nil; s.pool != nil && s.phase != closing {
+		if s.pool.judgeAll(ctx); s.phase == closing || s.phase == over {
+			return // those exits were the last
+		}
+	}
 	failure := cmp.Or(s.root.failure, errors.New("was stopped"))
 	replaced := s.phase == opening && s.root.ended // see startOnceRootIsFit
 	switch {
@@ -151,25 +166,16 @@ func (s *supervisor) rootGone(ctx actor.Context) {
 	}
 }
 
+func (s *supervisor) tellRoot(ctx actor.Context, message any) {
+	if s.root.pid != nil {
+		tell(ctx.ActorSystem(), s.root.pid, message)
+	}
+}
+
 // endJob releases every rank that waits, now or later.
 func (s *supervisor) endJob(ctx actor.Context, cause error) {
 	if s.root.pid != nil && !s.root.ended {
 		s.root.ended = true
 		tell(ctx.ActorSystem(), s.root.pid, messages.EndJob{Cause: cause})
 	}
-}
-
-// watchStranded ends the job if the group has to form again but cannot, because
-// a member is gone for good. Members that use no group do not notice.
-func (s *supervisor) watchStranded(ctx actor.Context) {
-	stranded := func() bool { return !s.root.whole && !s.root.ended && (len(s.done) > 0 || s.cancelled != nil) }
-	if !stranded() {
-		return
-	}
-	s.after(ctx, rootLag, func(ctx actor.Context) {
-		if stranded() {
-			gone := ranges.Of(s.done...)
-			s.endJob(ctx, cmp.Or(s.cancelled, fault.New(nil, gone.Ranks(), "the group cannot form without %s, which finished", gone.Named())))
-		}
-	})
 }

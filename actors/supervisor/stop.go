@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -17,7 +19,9 @@ func (s *supervisor) ending() bool { return s.gaveUp != "" || s.cancelled != nil
 // first: stopping that member would hide its own exit code and last words.
 func (s *supervisor) stopAfterFailure(ctx actor.Context) {
 	s.enter(stopping)
-	s.unexplained = true
+	if s.unexplained = true; s.pool != nil {
+		s.pool.dismissSpares()
+	}
 	if s.root.whole && !s.incident.Explained() {
 		s.after(ctx, rootLag, s.explained)
 	} else {
@@ -34,16 +38,16 @@ func (s *supervisor) explained(ctx actor.Context) {
 		s.endJob(ctx, s.verdict().Err)
 	}
 	s.incident.Stopping()
-	s.stopMembers(ctx, s.incident.Suspects)
+	s.stopMembers(ctx, func(l *life) bool { return s.incident.Suspects(l.rank) })
 	s.after(ctx, s.cfg.Grace/2, func(ctx actor.Context) { s.stopMembers(ctx, nobody) })
 }
 
-func nobody(int) bool { return false }
+func nobody(*life) bool { return false }
 
-func (s *supervisor) stopMembers(ctx actor.Context, exempt func(rank int) bool) {
+func (s *supervisor) stopMembers(ctx actor.Context, exempt func(*life) bool) {
 	var asked []*life
-	for _, l := range s.lives {
-		if l == nil || exempt(l.rank) {
+	for _, l := range s.lives.inOrder() {
+		if exempt(l) {
 			continue
 		}
 		if !l.stopped {
@@ -57,7 +61,7 @@ func (s *supervisor) stopMembers(ctx actor.Context, exempt func(rank int) bool) 
 			s.endJob(ctx, s.cancelled)
 		}
 		for _, l := range asked {
-			if s.lives[l.rank] == l {
+			if s.lives[l.slot] == l {
 				l.Kill()
 			}
 		}
@@ -71,12 +75,12 @@ func (s *supervisor) allStopped(ctx actor.Context) {
 		s.after(ctx, rootLag/10, s.allStopped)
 		return
 	}
-	if !s.ending() {
+	if !s.ending() && s.pool == nil {
 		if culprit, _ := s.incident.Judge(); errors.Is(culprit.Err, messages.ErrCannotStart) {
 			s.gaveUp = "a restart would not help"
 		}
 	}
-	if s.ending() {
+	if s.ending() || s.pool != nil {
 		s.close(ctx)
 	} else {
 		s.restartAll(ctx)
@@ -91,7 +95,7 @@ func cancellation(cause error) *messages.Error {
 }
 
 func (s *supervisor) cancel(ctx actor.Context, cause *messages.Error) {
-	if s.phase == closing || s.cancelled != nil {
+	if s.phase == closing || s.cancelled != nil || s.pool != nil && s.pool.succeeded {
 		return
 	}
 	if s.gaveUp == "" {
@@ -107,7 +111,7 @@ func (s *supervisor) cancel(ctx actor.Context, cause *messages.Error) {
 		s.endJob(ctx, s.verdict().Err)
 	}
 	s.stopMembers(ctx, nobody)
-	if s.alive == 0 {
+	if len(s.lives) == 0 {
 		s.close(ctx)
 	}
 }
@@ -128,9 +132,7 @@ func (s *supervisor) close(ctx actor.Context) {
 // abandon ends the gang when this actor cannot stay to see it out.
 func (s *supervisor) abandon(ctx actor.Context) {
 	for _, l := range s.lives {
-		if l != nil {
-			l.Kill()
-		}
+		l.Kill()
 	}
 	if s.gaveUp == "" && s.phase != closing {
 		s.cancelled = cmp.Or(s.cancelled, fault.New(context.Canceled, nil, "the supervisor was stopped"))
@@ -150,14 +152,30 @@ func (s *supervisor) pronounce(ctx actor.Context) {
 
 func (s *supervisor) verdict() messages.Verdict {
 	v := messages.Verdict{Restarts: s.budget.Attempt()}
+	if s.pool != nil {
+		if v.Lost = slices.Clone(s.pool.lost); s.cfg.Policy == RestartNever {
+			v.Restarts = s.cfg.PriorRestarts // its incidents have started nobody
+		}
+	}
 	switch {
 	case s.cancelled != nil:
 		v.Err = fault.In("supervise", 0, s.cancelled)
 	case s.gaveUp != "":
 		culprit, consequences := s.incident.Judge()
 		v.Culprit, v.Consequences, v.Reason = &culprit, consequences, s.gaveUp
-		v.Err = fault.In("supervise", 0, fault.New(culprit.Err, []int{culprit.Rank},
-			"rank %d failed: %s; giving up: %s", culprit.Rank, summary(culprit.Err), s.gaveUp))
+		who := fmt.Sprintf("rank %d", culprit.Rank)
+		if culprit.Rank == messages.AnyRank {
+			who = "a member without a seat"
+		}
+		v.Err = fault.In("supervise", 0, fault.New(culprit.Err, seatOf(culprit), "%s failed: %s; giving up: %s", who, summary(culprit.Err), s.gaveUp))
 	}
 	return v
+}
+
+// seatOf returns the seat that a member held, if any.
+func seatOf(exit messages.MemberExited) []int {
+	if exit.Rank == messages.AnyRank {
+		return nil
+	}
+	return []int{exit.Rank}
 }

@@ -18,20 +18,20 @@ func (s *supervisor) watchStragglers(ctx actor.Context) {
 	}
 	s.abandoned = epoch
 	s.after(ctx, s.cfg.Grace, func(ctx actor.Context) {
-		if s.root.epoch == epoch && s.root.pid != nil {
-			tell(ctx.ActorSystem(), s.root.pid, rootctl.WhoWaits{})
+		if s.root.epoch == epoch {
+			s.tellRoot(ctx, rootctl.WhoWaits{})
 		}
 	})
 }
 
 func (s *supervisor) stopStragglers(ctx actor.Context, waiting rootctl.Waiting) {
 	if s.phase == running && waiting.Epoch == s.abandoned {
-		s.stopMembers(ctx, func(rank int) bool { return !s.straggles(s.lives[rank]) || waiting.Ranks.Has(rank) })
+		s.stopMembers(ctx, func(l *life) bool { return !s.straggles(l) || waiting.Ranks.Has(l.rank) })
 	}
 }
 
 // straggles reports whether l is a member of the abandoned epoch, and no later one
 // has formed.
 func (s *supervisor) straggles(l *life) bool {
-	return l != nil && s.abandoned == s.root.epoch && l.after < s.abandoned
+	return s.abandoned == s.root.epoch && l.after < s.abandoned
 }

@@ -1,10 +1,12 @@
 // Package supervisor keeps a gang alive. It runs the job's root, starts a member
 // for each rank, and replaces those that fail. Members are actors, functions or
-// OS processes.
+// OS processes. With Config.MinSize or Config.Spares they are a pool, whose members
+// take any seat, and whose size [messages.Resize] changes.
 //
 // A supervisor sends its parent these, all from package messages:
 //   - Listening, once, before it starts any member;
-//   - MemberStarted, MemberExited and Restarted;
+//   - MemberStarted, MemberEvicted, MemberExited and Restarted;
+//   - in a pool, MemberSeated and Resized, ahead of their epoch's Formed;
 //   - the root's Formed, Aborted, Finished and Unresponsive;
 //   - whatever an [Actor] member sends its own parent;
 //   - one Verdict, after which it stops.
@@ -50,9 +52,9 @@ type supervisor struct {
 	timers map[*timer]struct{}
 
 	root  rootState
-	lives []*life // by rank; nil where no member runs
-	alive int
-	done  []int // the ranks that have finished their work in this attempt
+	lives lives
+	pool  *pool // nil in a gang of fixed size
+	done  []int // the ranks of a fixed gang that have finished their work in this attempt
 
 	budget   *restart.Budget
 	incident restart.Incident
@@ -70,7 +72,7 @@ type supervisor struct {
 }
 
 func (s *supervisor) Receive(ctx actor.Context) {
-	if s.phase == over {
+	if s.phase == over || s.pool != nil && s.pool.receive(ctx) {
 		return
 	}
 	switch m := ctx.Message().(type) {
@@ -83,6 +85,8 @@ func (s *supervisor) Receive(ctx actor.Context) {
 			delete(s.timers, m)
 			m.fire(ctx)
 		}
+	case messages.Resize:
+		answerResize(ctx, &s.cfg, m) // a fixed gang accepts only the size that it has
 	case messages.EndJob:
 		s.cancel(ctx, cancellation(m.Cause))
 	case mailbox.Poisoned:
@@ -123,7 +127,10 @@ func (s *supervisor) open(ctx actor.Context) {
 	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
 	s.root.restarts = restart.New(restart.Limits{Restarts: maxRootRestarts, Window: time.Minute}, 0, time.Now())
 	s.finished = s.cfg.PriorFinish
-	s.lives = make([]*life, s.cfg.Size)
+	s.lives = lives{}
+	if s.cfg.pooled() {
+		s.pool = newPool(s)
+	}
 	s.spawnRoot(ctx)
 }
 

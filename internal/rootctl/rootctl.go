@@ -68,6 +68,12 @@ type Dead struct {
 	Epoch uint64 // 0 if it held none
 }
 
+// Flush asks a root for [Flushed], which follows all its earlier news.
+type Flush struct{}
+
+// Flushed answers [Flush].
+type Flushed struct{}
+
 // Holder is a start, and its place in the job. A spare's Rank is AnyRank.
 type Holder struct {
 	Start uint64
@@ -75,7 +81,8 @@ type Holder struct {
 }
 
 // Seated tells a supervisor who is in an epoch, by ascending seat. It precedes
-// messages.Formed, in a job with MinSize or AnyRank.
+// messages.Formed, in a job with MinSize or AnyRank. A restarted root also sends it once
+// it has heard from all living members of the epoch that it finds.
 type Seated struct {
 	Epoch   uint64
 	Members []Holder

@@ -68,7 +68,7 @@ func (f *former) describe() *forming.Job {
 		note(c)
 		job.Spares = append(job.Spares, forming.Spare{Seat: max(c.rank, forming.Any), Host: c.GetPlace().GetHost(), Since: c.at})
 	}
-	if !f.listeningSince.IsZero() && f.finish.last == 0 {
+	if !f.listeningSince.IsZero() && f.finish.last == 0 && !f.lineage.allLivingAreHere() {
 		job.QuietUntil = f.listeningSince.Add(quiet)
 	}
 	return job
@@ -120,6 +120,7 @@ func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
 		f.confirmation.void = true
 	} else if f.confirmed(members, now) {
 		f.lineage.takeOver(members)
+		f.reportSeated(members)
 	}
 	why, retryAt := "", d.RetryAt
 	if f.healthy() {
@@ -253,7 +254,7 @@ func (f *former) form(job *forming.Job, next forming.Seating, now time.Time) {
 	f.announce(members)
 }
 
-func (f *former) announce(members []*claim) {
+func (f *former) reportSeated(members []*claim) {
 	if f.elastic() {
 		seated := rootctl.Seated{Epoch: f.epoch, Members: make([]rootctl.Holder, len(members))}
 		for i, c := range members {
@@ -261,6 +262,10 @@ func (f *former) announce(members []*claim) {
 		}
 		f.effects.Seated(seated)
 	}
+}
+
+func (f *former) announce(members []*claim) {
+	f.reportSeated(members)
 	f.effects.Formed(messages.Formed{Epoch: f.epoch})
 	news := &wire.Frame{EpochId: f.epochID, Body: &wire.Frame_Formed{Formed: &wire.Formed{Epoch: f.epoch}}}
 	for i, c := range members {

@@ -61,6 +61,9 @@ func Of(job messages.ID, rank, size int, named string) Start {
 	return Start{cmp.Or(named, process.assigned[seat{job, rank}], process.id), job, size}
 }
 
+// Process returns the start of a rank that names none, and was assigned none.
+func Process() Start { return Start{ID: process.id} }
+
 // Number returns the ID as a check-in carries it. It is never 0.
 func (s Start) Number() uint64 {
 	hash := fnv.New64a()

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// Members that form no group never say that they have recovered, so their
-	// failures count as one incident when they come this close together.
-	aftermath = 5 * time.Second
+	// Aftermath is how close together failures count as one incident among members
+	// that are in no group, and so never say that they have recovered.
+	Aftermath = 5 * time.Second
 	// A member that has worked for this long does not "keep failing".
 	steady = time.Minute
 	// The back-off stops growing at 64 times its first value.
@@ -59,7 +59,7 @@ func (b *Budget) Unresolved() bool { return !b.opened.IsZero() }
 // attempt belongs to the unresolved incident. That of a replacement never does,
 // so each member restarts at most once for each incident.
 func (b *Budget) Follows(attempt int, now time.Time) bool {
-	return b.Unresolved() && attempt < b.attempt && (b.grouped || now.Sub(b.opened) < aftermath)
+	return b.Unresolved() && attempt < b.attempt && (b.grouped || now.Sub(b.opened) < Aftermath)
 }
 
 // Charge opens an incident, unless the budget is spent.

@@ -19,7 +19,7 @@ func TestWhichFailuresFollowFromAnIncident(t *testing.T) {
 	check("the first failure", 0, 0, false)
 	b.Charge(start)
 	check("a second, at once", 0, time.Second, true)
-	check("a second, much later and with no group", 0, aftermath, false)
+	check("a second, much later and with no group", 0, Aftermath, false)
 	check("a replacement", 1, time.Second, false)
 	b.Formed()
 	check("after the group has formed", 0, time.Second, false)

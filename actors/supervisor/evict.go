@@ -1,0 +1,66 @@
+package supervisor
+
+import (
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/supervisor/internal/stacks"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/process"
+	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/messages"
+)
+
+const frozenNote = "killed because it had stopped responding"
+
+// unresponsive kills a frozen member, whose exit is then a failure like any other.
+func (s *supervisor) unresponsive(m messages.Member) {
+	if l := s.lifeOf(m); l != nil && !l.evicted {
+		l.note = frozenNote
+		l.killHung()
+	}
+}
+
+// evicted passes on the stacks of a member that the job has given up, and kills it.
+func (s *supervisor) evicted(ctx actor.Context, m rootctl.Evicted) {
+	var l *life
+	for _, other := range s.lives {
+		if other.start.Number() == m.Start {
+			l = other
+		}
+	}
+	if l == nil && s.pool == nil { // a member of a fixed gang need not pass its StartID on
+		l = s.lifeOf(m.Member)
+	}
+	if l == nil || l.evicted {
+		return
+	}
+	where := fault.Text(stacks.Where(m.Stacks))
+	emit(ctx, messages.MemberEvicted{
+		Member: m.Member, Attempt: l.attempt, StartID: l.start.ID, Why: m.Why, Where: where, Stacks: m.Stacks,
+	})
+	if l.evicted, l.note = true, "evicted: "+m.Why; where != "" {
+		l.note += "; it was in " + where
+	}
+	l.killHung()
+}
+
+// lifeOf returns the start that a member of the last epoch is, or nil if that has ended.
+// The root's news comes in order, so no later epoch has given the seat to another.
+func (s *supervisor) lifeOf(m messages.Member) *life {
+	if s.pool != nil {
+		return s.pool.holder(m.Rank)
+	}
+	if l := s.lives[m.Rank]; l != nil && (m.Since == 0 || m.Since > l.after) {
+		return l
+	}
+	return nil
+}
+
+// killHung spares a process that is under a debugger, or writes a core file.
+func (l *life) killHung() {
+	if handle, ok := l.Handle.(process.Freezable); ok {
+		handle.KillFrozen()
+	} else {
+		l.Kill()
+	}
+}
