@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
-// loopbackTimeout bounds a try at loopback, where a silent program may have the port.
-const loopbackTimeout = time.Second
+// guessTimeout bounds a try at an address where a silent program may have the port.
+const guessTimeout = time.Second
 
 // DialRoot makes one attempt to connect to the root. The socket has 3 s to
 // connect, and ctx alone bounds the handshake.
@@ -24,7 +25,14 @@ func (e *Endpoint) DialRoot(ctx context.Context) (*Conn, error) {
 			return c, nil
 		}
 	}
+	if port := e.origin().FallbackPort; port != 0 && e.missedRoot.Load() {
+		host, _, _ := net.SplitHostPort(addr)
+		if c, err := e.dialGuess(ctx, 0, net.JoinHostPort(host, strconv.Itoa(port)), addr); err == nil {
+			return c, nil
+		}
+	}
 	c, err := e.dial(ctx, 0, s.network(addr), addr, e.checkJob)
+	e.missedRoot.Store(err != nil)
 	return c, e.explainImplied(err)
 }
 
@@ -59,13 +67,18 @@ func (e *Endpoint) dialLoopback(ctx context.Context, peer uint64, public string)
 	if err != nil {
 		return nil, err
 	}
+	return e.dialGuess(ctx, peer, net.JoinHostPort(e.cfg.Settings.loopback(), port), public)
+}
+
+// dialGuess looks for a peer at another address than its public one.
+func (e *Endpoint) dialGuess(ctx context.Context, peer uint64, addr, public string) (*Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	timeout := time.AfterFunc(loopbackTimeout, cancel)
+	timeout := time.AfterFunc(guessTimeout, cancel)
 	defer timeout.Stop()
-	return e.dial(ctx, peer, "tcp", net.JoinHostPort(e.cfg.Settings.loopback(), port), func(theirs *wire.Hello) error {
+	return e.dial(ctx, peer, e.cfg.Settings.network(addr), addr, func(theirs *wire.Hello) error {
 		if peer == 0 && theirs.GetRootAddrHash() != hashAddr(public) {
-			return errAnotherEndpoint // the root of another job, which has the same port on this host
+			return errAnotherEndpoint // the root of another job, which happens to have that port
 		}
 		timeout.Stop()
 		return e.checkJob(theirs)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -62,6 +63,8 @@ type Endpoint struct {
 	listenMu  sync.Mutex
 	listeners []net.Listener
 	address   Address
+
+	missedRoot atomic.Bool // the last dial of its own address has failed
 
 	routeMu sync.Mutex
 	route   rootRoute

@@ -118,6 +118,11 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 		}
 	}
 	listener, err := s.listen(host, port)
+	if fallback := e.origin().FallbackPort; fallback != 0 && errors.Is(err, syscall.EADDRINUSE) {
+		if other, otherErr := s.listen(host, fallback); otherErr == nil {
+			listener, err, why = other, nil, "another program has the port of its address"
+		}
+	}
 	if err != nil {
 		return err
 	}

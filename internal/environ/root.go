@@ -55,7 +55,9 @@ func (e Env) rootOf(l *launcher) (id messages.ID, err error) {
 		if addr, from.Implied, err = e.rootAddr(l); err != nil || addr == "" {
 			return messages.ID{}, err
 		}
-		from.Job = e.jobName(l)
+		if from.Job = e.jobName(l); l == torchrun && from.Implied == l.rootFrom {
+			from.FallbackPort = torchrunFallback(addr)
+		}
 	}
 	secret, err := e.Secret()
 	if err != nil {
@@ -145,4 +147,12 @@ func torchrunRoot(e Env) (string, error) {
 		return "", fault.Invalid("%s: want a host name or an IP address, without a port", host.name)
 	}
 	return addr, nil
+}
+
+// torchrunFallback is for a host whose next port is a second torchrun's. Neighbouring
+// ports get different ones, from 20000 to 28999, and so clear of torchrun's 29400 and up.
+func torchrunFallback(addr string) int {
+	_, text, _ := net.SplitHostPort(addr) // it has been checked
+	port, _ := strconv.Atoi(text)
+	return 20000 + (port+4500)%9000
 }

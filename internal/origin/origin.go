@@ -11,6 +11,9 @@ type Origin struct {
 	// Implied names the variables that the address was worked out from. It is
 	// empty if the user chose the address.
 	Implied string
+	// FallbackPort is where the root listens if another program has the implied port.
+	// It is 0 if the root then fails.
+	FallbackPort int
 }
 
 // Holder gives an Origin, and no exported name, to the type that embeds it.

@@ -3,6 +3,7 @@ package api_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strconv"
@@ -52,11 +53,35 @@ func TestRanksOfAnotherJobAreRefused(t *testing.T) {
 }
 
 // A second torchrun on a host is most often given the port after the first one's.
-func TestImpliedPortThatIsTakenSaysWhatToSet(t *testing.T) {
-	other, err := net.Listen("tcp", loopback)
-	must(t, err)
-	defer func() { must(t, other.Close()) }()
-	port := strconv.Itoa(other.Addr().(*net.TCPAddr).Port - 1)
-	cfg := launched(t, "RANK=0 WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT="+port)
-	fails(t, joinAs(bounded(t), t, cfg).err()).says("already in use", "MASTER_PORT+1", "set MUSTER_ADDR")
+func TestRootUnderTorchrunGivesWayToAnotherOnItsPort(t *testing.T) {
+	t.Setenv("MUSTER_FAILURE_TIMEOUT", "1s")
+	for name, answer := range map[string]func(net.Conn){
+		"which hangs up": func(c net.Conn) { _ = c.Close() },
+		"which is silent": func(c net.Conn) {
+			_, _ = io.Copy(io.Discard, c)
+			_ = c.Close()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name == "which is silent" {
+				t.Skip("takes seconds")
+			}
+			other, err := net.Listen("tcp", freeAddr(t))
+			must(t, err)
+			defer func() { must(t, other.Close()) }()
+			go func() {
+				for c, err := other.Accept(); err == nil; c, err = other.Accept() {
+					go answer(c)
+				}
+			}()
+			taken := other.Addr().(*net.TCPAddr).Port
+			job := "WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=" + strconv.Itoa(taken-1)
+			ctx := bounded(t)
+			second := joinAs(ctx, t, launched(t, job+" RANK=1"))
+			healthy(ctx, t, joinAs(ctx, t, launched(t, job+" RANK=0")).value(), second.value())
+
+			// With the other port taken too, by that job, there is nothing left to try.
+			fails(t, joinAs(ctx, t, launched(t, job+" RANK=0")).err()).says("already in use", "MASTER_PORT+1", "set MUSTER_ADDR")
+		})
+	}
 }
