@@ -75,9 +75,12 @@ func (j *Job) holder(fault string, seat int) *process {
 	}
 }
 
-// seat notes who holds a seat. It needs j.mu.
+// seat notes which seat a process holds, or AnyRank for none. It needs j.mu.
 func (j *Job) seat(seat int, p *process) {
-	j.seats[seat] = p
+	if j.seats[p.seat] == p {
+		delete(j.seats, p.seat)
+	}
+	p.seat, j.seats[seat] = seat, p
 	close(j.changed)
 	j.changed = make(chan struct{})
 }

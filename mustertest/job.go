@@ -10,7 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,8 +32,9 @@ const (
 	// maxFailures is how often Main may fail on one host, kills aside.
 	maxFailures = 10
 
-	// failureTimeout is short for tests on the real clock. Main may change it.
+	// These two are short for tests on the real clock. Main may change them.
 	failureTimeout = 500 * time.Millisecond
+	vacancyTimeout = 500 * time.Millisecond
 	// unwindTimeout is how long a process has to return, and to close its sockets, once
 	// the job is over.
 	unwindTimeout = 5 * time.Second
@@ -39,21 +42,24 @@ const (
 
 // Config describes a job.
 type Config struct {
-	// Size is the number of seats.
-	Size int
+	// Size is the number of seats. MinSize lets the job go on with fewer ranks, and Spares
+	// is how many more processes wait for a seat. With either, each cfg.Rank is AnyRank.
+	Size, MinSize, Spares int
 	// Main is one process's life. It passes cfg, with any changes but to its ID, Net
 	// and System, to muster.Run or muster.Join, and returns when ctx ends. Whatever it
 	// keeps in its own variables is that process's memory.
 	//
 	// A process that is killed, returns an error or panics is replaced. After ten
-	// failures of its own on one host, the job ends.
+	// failures of its own on one host, the job ends. To stand for a machine that is gone,
+	// a replacement may wait for ctx instead of joining.
 	Main func(ctx context.Context, cfg muster.Config) error
 	// Timeout is how long a method of the Job waits before it fails the test: 30 s by
 	// default. The job as a whole has ten times as long.
 	Timeout time.Duration
 }
 
-// Job is a running job. Its methods may be called from any goroutine, Main's included.
+// Job is a running job. Its methods may be called from any goroutine. That includes Main's,
+// but Main may begin before Start returns, so hand it the Job through a channel.
 type Job struct {
 	t       testing.TB
 	cfg     Config
@@ -64,10 +70,10 @@ type Job struct {
 
 	mu        sync.Mutex
 	id        muster.ID
-	processes []*process       // all that were ever started
-	seats     map[int]*process // the last to hold each
-	changed   chan struct{}    // closed and replaced when seats changes
-	failures  map[int]int      // by host
+	processes map[string]*process // all that were ever started, by StartID
+	seats     map[int]*process    // the last to hold each
+	changed   chan struct{}       // closed and replaced when seats changes
+	failures  map[int]int         // by host
 	err       error
 	over      bool // the test has ended, and must not be logged to
 }
@@ -83,7 +89,8 @@ func Start(t testing.TB, cfg Config) *Job {
 	ctx, cancel := context.WithCancel(context.Background())
 	j := &Job{
 		t: t, cfg: cfg, net: memnet.New(memnet.Config{Buffer: 1 << 20}), cancel: cancel,
-		ended: make(chan struct{}), changed: make(chan struct{}), seats: map[int]*process{}, failures: map[int]int{},
+		ended: make(chan struct{}), changed: make(chan struct{}),
+		processes: map[string]*process{}, seats: map[int]*process{}, failures: map[int]int{},
 	}
 	j.console = muster.NetSettings{Transport: j.net.Start(rootAddr)}
 	t.Cleanup(j.cleanUp)
@@ -95,6 +102,10 @@ func (c Config) check() error {
 	switch {
 	case c.Size < 1 || c.Size > maxHosts:
 		return fmt.Errorf("the Size is %d: want 1 to %d", c.Size, maxHosts)
+	case c.MinSize < 0 || c.MinSize > c.Size:
+		return fmt.Errorf("the MinSize is %d: want 1 to Size, which is %d", c.MinSize, c.Size)
+	case c.Spares < 0 || c.Spares > maxHosts-c.Size:
+		return fmt.Errorf("there are %d Spares: want 0 to %d", c.Spares, maxHosts-c.Size)
 	case c.Main == nil:
 		return errors.New("there is no Main")
 	case c.Timeout < 0 || c.Timeout > math.MaxInt64/unattended:
@@ -108,7 +119,7 @@ func (j *Job) supervise(ctx context.Context) {
 	limit := unattended * j.cfg.Timeout
 	defer time.AfterFunc(limit, func() { j.hang(fmt.Sprintf("the job has not ended after %v", limit)) }).Stop()
 	verdict := supervisor.Run(ctx, system, supervisor.Config{
-		Size:   j.cfg.Size,
+		Size: j.cfg.Size, MinSize: j.cfg.MinSize, Spares: j.cfg.Spares, VacancyTimeout: vacancyTimeout,
 		Member: starter{j},
 		Policy: supervisor.RestartFailed,
 		// A test may kill as often as it likes. Job.exited counts the other failures.
@@ -126,6 +137,10 @@ func (j *Job) observe(event any) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch e := event.(type) {
+	case messages.MemberSeated:
+		j.seat(e.Rank, j.processes[e.StartID])
+	case messages.MemberEvicted:
+		j.logf("the process on %s is evicted: %s", e.Member.Host, e.Why)
 	case messages.Formed:
 		j.logf("epoch %d has formed", e.Epoch)
 	case messages.Aborted:
@@ -202,7 +217,7 @@ func (j *Job) end(cause error) {
 // wrote. It returns those that are late.
 func (j *Job) awaitReturns() (late []*process) {
 	j.mu.Lock()
-	processes := j.processes
+	processes := slices.Collect(maps.Values(j.processes))
 	j.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), unwindTimeout)
 	defer cancel()

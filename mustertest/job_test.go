@@ -161,6 +161,68 @@ func TestCutBlamesBothEndsAndKillsNobody(t *testing.T) {
 	})
 }
 
+func TestSpareTakesTheSeatThatIsStruck(t *testing.T) {
+	onBothClocks(t, func(t *testing.T) {
+		w := newWitness()
+		job := mustertest.Start(t, mustertest.Config{Size: 3, Spares: 1, Main: w.main})
+		before := <-w.epochs
+		for _, seat := range []int{2, 1, 2} {
+			job.Kill(seat)
+			after := <-w.epochs
+			for i := range after {
+				if replaced := after[i].Since != before[i].Since; replaced != (i == seat) {
+					t.Fatalf("after a kill in seat %d, the members %v have become %v", seat, before, after)
+				}
+			}
+			before = after
+		}
+		w.finish.Store(true)
+		if err := job.Wait(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestJobShrinksIfNoReplacementJoins(t *testing.T) {
+	onBothClocks(t, func(t *testing.T) {
+		w := newWitness()
+		var starts atomic.Int32
+		job := mustertest.Start(t, mustertest.Config{Size: 4, MinSize: 2, Main: func(ctx context.Context, cfg muster.Config) error {
+			if starts.Add(1) > 4 {
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			return w.main(ctx, cfg)
+		}})
+		<-w.epochs
+		job.Kill(1)
+		<-w.epochs
+		job.Freeze(2) // which is now the group's rank 1
+		if left := <-w.epochs; len(left) != 2 || left[0].Rank != 0 || left[1].Rank != 3 {
+			t.Errorf("the members are %v", left)
+		}
+		w.end(t, job, []int{1}, 4)
+	})
+}
+
+func TestStuckProcessIsKilledAndReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWitness()
+		var hung atomic.Bool
+		job := mustertest.Start(t, mustertest.Config{Size: 2, Main: func(ctx context.Context, cfg muster.Config) error {
+			if cfg.StuckTimeout = time.Second; cfg.Rank == 0 || hung.Swap(true) {
+				return w.main(ctx, cfg)
+			}
+			return muster.Run(ctx, cfg, func(context.Context, *muster.Group) error {
+				<-ctx.Done() // Main's, which only a kill ends
+				return nil
+			})
+		}})
+		<-w.epochs
+		w.end(t, job, []int{1}, 2)
+	})
+}
+
 func TestFailedMainIsReplaced(t *testing.T) {
 	for name, fail := range map[string]func() error{
 		"error":  func() error { return errors.New("out of luck") },
@@ -302,6 +364,8 @@ func TestLeaksFailTheTest(t *testing.T) {
 func TestBadArgumentsFailTheTest(t *testing.T) {
 	for want, cfg := range map[string]mustertest.Config{
 		"Size is 0":      {Main: deadlock},
+		"MinSize is 3":   {Size: 2, MinSize: 3, Main: deadlock},
+		"-1 Spares":      {Size: 2, Spares: -1, Main: deadlock},
 		"no Main":        {Size: 1},
 		"Timeout of -1s": {Size: 1, Main: deadlock, Timeout: -time.Second},
 	} {

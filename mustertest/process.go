@@ -42,7 +42,10 @@ type process struct {
 	sockets  *memnet.Process
 	cancel   context.CancelFunc
 	returned chan struct{} // closed when Main has
-	finished bool          // Main has returned nil; under Job.mu
+
+	// Job.mu guards these two.
+	seat     int
+	finished bool // Main has returned nil
 
 	mu     sync.Mutex
 	actors []*actor.PID
@@ -121,19 +124,19 @@ func (j starter) Start(actors actor.Context, seat supervisor.Seat, exit func(err
 		return nil
 	}
 	life, cancel := context.WithCancel(context.Background())
-	p := &process{host: seat.Rank, cancel: cancel, returned: make(chan struct{})}
+	p := &process{host: seat.Slot, cancel: cancel, returned: make(chan struct{})}
 	p.sockets = j.net.Start(p.addr())
-	j.id, j.processes = seat.ID, append(j.processes, p)
+	j.id, j.processes[seat.StartID] = seat.ID, p
 	j.seat(seat.Rank, p)
 
 	cfg := muster.Config{
 		ID: seat.ID, Rank: seat.Rank, Size: seat.Size, StartID: seat.StartID,
-		Host: p.hostName(), FailureTimeout: failureTimeout,
+		Host: p.hostName(), MinSize: seat.MinSize, FailureTimeout: failureTimeout, VacancyTimeout: seat.VacancyTimeout,
 		Net: muster.NetSettings{Transport: transport{p.sockets}}, System: p.ownSystem(),
 	}
 	// Func turns a panic or a Goexit into an error.
 	main := supervisor.Func(func(context.Context, supervisor.Seat) error { return j.cfg.Main(life, cfg) })
-	main.Start(actors, seat, func(err error) { exit(j.exited(p, err)) })
+	main.Start(actors, seat, func(err error) { exit(j.exited(p, err, life.Err() != nil)) })
 	go func() {
 		<-p.sockets.Crashed()
 		p.stopActors()
@@ -147,7 +150,7 @@ func (j starter) Start(actors actor.Context, seat supervisor.Seat, exit func(err
 }
 
 // exited ends a process whose Main has returned, and says what that counts as.
-func (j *Job) exited(p *process, err error) error {
+func (j *Job) exited(p *process, err error, stopped bool) error {
 	defer close(p.returned)
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -155,8 +158,8 @@ func (j *Job) exited(p *process, err error) error {
 		return errKilled
 	}
 	p.Kill()
-	if p.finished = err == nil; p.finished {
-		return nil
+	if p.finished = err == nil; p.finished || stopped {
+		return err
 	}
 	j.logf("Main on %s has failed: %v", p.hostName(), err)
 	if j.failures[p.host]++; j.failures[p.host] == maxFailures {
