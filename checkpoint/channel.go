@@ -104,7 +104,7 @@ func (c *channel) open(ctx context.Context, what string, mine opening, problem e
 	if err := muster.AllReduce(ctx, c.group, words, muster.Max); err != nil {
 		return opening{}, err
 	}
-	c.chunk = int(^words[2])
+	c.chunk = max(int(^words[2]), minChunk)
 	switch {
 	case words[0] != ^words[1]:
 		return opening{}, c.mismatch(ctx, what)

@@ -14,7 +14,7 @@ type placement struct {
 }
 
 func newPlacement(hostOf []string, copies int) *placement {
-	p := &placement{copies: min(copies, len(hostOf))}
+	p := &placement{copies: min(max(copies, 1), len(hostOf))}
 	numbers := map[string]int{}
 	for rank, name := range hostOf {
 		h, seen := numbers[name]
@@ -50,6 +50,16 @@ func (p *placement) ring(owner int) []int {
 		}
 	}
 	return holders
+}
+
+// owners returns the other ranks whose rings a rank is in.
+func (p *placement) owners(holder int) (ranks []int) {
+	for owner := range p.line {
+		if slices.Contains(p.ring(owner)[1:], holder) {
+			ranks = append(ranks, owner)
+		}
+	}
+	return ranks
 }
 
 // home returns the rank that stands for the owner of a part, which may have been saved

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/muster/muster"
 )
@@ -53,11 +52,9 @@ func (s *Store) save(ctx context.Context, all opening, step uint64, part []byte)
 	for _, holder := range s.placement.ring(me)[1:] {
 		t.send(holder, part)
 	}
-	for owner := range size {
-		if owner != me && slices.Contains(s.placement.ring(owner), me) {
-			next.parts[owner] = m.buffer(int(lengths[owner]))
-			t.receive(owner, next.parts[owner])
-		}
+	for _, owner := range s.owners {
+		next.parts[owner] = m.buffer(int(lengths[owner]))
+		t.receive(owner, next.parts[owner])
 	}
 	if err := c.move(ctx, t); err != nil {
 		return err

@@ -63,6 +63,7 @@ type Store struct {
 	// What follows belongs to the epoch of the last call.
 	channel   *channel
 	placement *placement
+	owners    []int    // the other ranks whose parts this one holds
 	listing   *listing // of Dir, on rank 0
 }
 
@@ -111,6 +112,7 @@ func (s *Store) open(ctx context.Context, g *muster.Group, what string, problem 
 			return all, err
 		}
 		s.placement, s.listing = newPlacement(hostsOf(g), s.cfg.Copies), nil
+		s.owners = s.placement.owners(g.Rank())
 	}
 	switch {
 	case s.closed:

@@ -85,13 +85,13 @@ func TestShrinkingAndGrowing(t *testing.T) {
 
 func TestMoreLossesThanCopiesAreGone(t *testing.T) {
 	bubble(t, checkpoint.Config{}, func(c *cluster) {
-		first := c.nodes("abcde")
+		first := c.nodes("abcd")
 		c.save(first, 40)
 		nodes := c.replace(first, 0, 1, 2)
-		c.wantGone(nodes, "restore", "step 40 lacks parts 0-1 of 5")
-		c.wantGone(c.replace(nodes, 3, 4), "step 40 lacks parts 0-1 of 5") // those that were told remember
+		c.wantGone(nodes, "restore", "step 40 lacks parts 0-1 of 4")
+		c.wantGone(c.replace(nodes, 3), "step 40 lacks parts 0-1 of 4") // those that were told remember
 		nodes[0], nodes[1], nodes[2] = first[0], first[1], first[2]
-		c.wantGone(nodes)
+		c.wantGone(nodes) // although these three have all the parts
 		c.restore(nodes, c.save(nodes, 0))
 	})
 }
@@ -276,6 +276,59 @@ func TestRunRecoversFromARankThatLeavesInSave(t *testing.T) {
 			}
 		})
 	}
+}
+
+// One Restore and one Save are all the recovery that this program has.
+func TestRunKeepsItsDataAsItShrinksAndGrows(t *testing.T) {
+	const cells, steps = 60, 200
+	synctest.Test(t, func(t *testing.T) {
+		var starts, size, finished atomic.Int32
+		repaired := make(chan struct{})
+		job := mustertest.Start(t, mustertest.Config{Size: 4, MinSize: 2, Main: func(ctx context.Context, cfg muster.Config) error {
+			if starts.Add(1) > 4 {
+				select {
+				case <-repaired:
+				case <-ctx.Done():
+				}
+			}
+			store := checkpoint.New(checkpoint.Config{})
+			return muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error {
+				size.Store(int32(g.Size()))
+				lo, hi := cells*g.Rank()/g.Size(), cells*(g.Rank()+1)/g.Size()
+				step, mine, err := store.Restore(ctx, g, func([]int) (int, int) { return lo, hi })
+				if errors.Is(err, checkpoint.ErrNone) && g.Epoch() == 1 {
+					mine, err = stateOf(0, cells)[lo:hi], nil
+				}
+				for ; err == nil && step < steps; step++ {
+					for i := range mine {
+						mine[i]++
+					}
+					if err = store.Save(ctx, g, step+1, mine); err == nil {
+						err = g.AllowResize(ctx)
+					}
+					time.Sleep(100 * time.Millisecond)
+				}
+				if err == nil && bytes.Equal(mine, stateOf(steps, cells)[lo:hi]) {
+					finished.Add(1)
+				}
+				return err
+			})
+		}})
+		for _, phase := range []struct {
+			begin func()
+			size  int32
+		}{
+			{func() {}, 4}, {func() { job.Kill(0) }, 3}, {func() { job.Freeze(1) }, 2}, {func() { close(repaired) }, 4}, {func() { job.Kill(2) }, 4},
+		} {
+			phase.begin()
+			if time.Sleep(3 * time.Second); size.Load() != phase.size {
+				t.Fatalf("the group has %d ranks, want %d", size.Load(), phase.size)
+			}
+		}
+		if err := job.Wait(); err != nil || starts.Load() != 7 || finished.Load() != 4 {
+			t.Errorf("error %v after %d starts, and %d right results", err, starts.Load(), finished.Load())
+		}
+	})
 }
 
 func stopAfterYields(yields int, stop func()) {
