@@ -4,33 +4,23 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/mustertest"
 )
 
 func run(t *testing.T, size int, work func(context.Context, *muster.Group) error) {
 	t.Helper()
-	root, err := muster.NewRoot(muster.RootConfig{Listen: "127.0.0.1:0"})
-	if err != nil {
+	job := mustertest.Start(t, mustertest.Config{Size: size, Main: func(ctx context.Context, cfg muster.Config) error {
+		err := muster.Run(ctx, cfg, work)
+		if err != nil { // which a replacement would hide
+			t.Errorf("rank %d: %v", cfg.Rank, err)
+		}
+		return err
+	}})
+	if err := job.Wait(); err != nil {
 		t.Fatal(err)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	var ranks sync.WaitGroup
-	for rank := range size {
-		ranks.Go(func() {
-			if err := muster.Run(ctx, muster.Config{ID: root.ID(), Rank: rank, Size: size}, work); err != nil {
-				t.Errorf("rank %d: %v", rank, err)
-				cancel()
-			}
-		})
-	}
-	ranks.Wait()
-	if err := root.Close(); err != nil {
-		t.Error(err)
 	}
 }
 
