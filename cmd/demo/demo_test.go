@@ -2,13 +2,22 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/checkpoint"
+	"github.com/muster/muster/mustertest"
 )
 
 const asDemo = "DEMO_TEST_MAIN"
@@ -56,46 +65,74 @@ func TestRecoversAtEverySize(t *testing.T) {
 	}
 	for _, n := range []int{1, 2, 3, 8, 64} {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
+			t.Parallel() // most of its time is spent waiting
 			out, err := run(t, plain, "-n", fmt.Sprint(n))
 			if err != nil {
 				t.Fatalf("%v\n%s", err, out)
 			}
-			fetched, resumed := `\[40 50\]`, "50"
-			if n == 1 {
-				fetched, resumed = `\[\]`, "0" // its copies died with it
+			shared := func(epoch, size, generation int) string {
+				return fmt.Sprintf("epoch %d: a group of %d shares out the board of generation %d\n", epoch, size, generation)
 			}
-			const timed = `\d ms +\d+\.\d ms  `
-			wantInOrder(t, out,
-				"broadcasts the parameters",
-				fmt.Sprintf(`rank %d \(pid \d+\) is killed at generation 55`, n/2),
-				timed+"the supervisor has seen it exit",
-				timed+"the new process has started and joined: epoch 2",
-				timed+fmt.Sprintf("it fetches .* rank %d's proxy: generations %s", (n/2+1)%n, fetched),
-				timed+"all agree to resume at generation "+resumed+"\n",
-				"split off", "all-gather", "The recovery took", "OK: ")
-			if restarts := strings.Count(out, "starts a new rank"); restarts != 1 {
-				t.Errorf("%d restarts, want 1:\n%s", restarts, out)
+			struck := func(rank int, what string) string { return fmt.Sprintf(`rank %d \(pid \d+\) %s, at`, rank, what) }
+			lost := func(rank int) string { return fmt.Sprintf(`rank 0 gets "muster: .*rank %d .* is lost`, rank) }
+			if n == 1 { // its copies die with it
+				wantInOrder(t, out, shared(1, 1, 0), struck(0, "is killed"), shared(2, 1, 0), "OK: ")
+				return
+			}
+			wantInOrder(t, out, shared(1, n, 0),
+				struck(n/2, "is killed"), lost(n/2), shared(2, n, 20),
+				struck(n-1, "hangs"), lost(n-1), shared(3, n, 50),
+				struck(1, "is killed, and its machine is gone"), lost(1), shared(4, n-1, 80),
+				"gathers the board of generation 100", "OK: ")
+			wantInOrder(t, out, `kills pid \d+, which hung in .*suffer`)
+			if replaced := strings.Count(out, "starts a replacement"); replaced != 2 {
+				t.Errorf("%d replacements, want 2:\n%s", replaced, out)
 			}
 		})
 	}
 }
 
+// The demo's own faults come between Saves, and spare rank 0. These do neither.
 func TestOtherVictimsAndMoments(t *testing.T) {
-	for victim, killAt := range []int{10, 0, 24} {
-		var out strings.Builder
-		if err := demo(&out, 3, params{Seed: uint64(killAt), Generations: 25, Victim: victim, KillAt: killAt}); err != nil {
-			t.Fatalf("%v\n%s", err, &out)
+	synctest.Test(t, func(t *testing.T) {
+		p := game{Start: time.Now(), Result: filepath.Join(t.TempDir(), "board")}
+		began := make(chan struct{}, 100)
+		job := mustertest.Start(t, mustertest.Config{Size: 3, Main: func(ctx context.Context, cfg muster.Config) error {
+			store := checkpoint.New(checkpoint.Config{})
+			return muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error {
+				if g.Rank() == 0 {
+					began <- struct{}{}
+				}
+				err := p.play(ctx, g, store)
+				if g.Epoch() <= 3 { // it waits for its fault, if that is late
+					<-ctx.Done()
+				}
+				return err
+			})
+		}})
+		for seat := range 3 {
+			<-began
+			for range 300 {
+				runtime.Gosched()
+			}
+			job.Kill(seat)
 		}
-		wantInOrder(t, out.String(), fmt.Sprintf("new rank %d", victim), fmt.Sprintf("resume at generation %d\n", killAt-killAt%checkpointEvery))
-	}
+		if err := job.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		board, err := os.ReadFile(p.Result)
+		if err = errors.Join(err, check(board)); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestKillsNobodyOnRequest(t *testing.T) {
 	out, err := run(t, os.Args[0], "-kill=false")
-	if err != nil || strings.Contains(out, "killed") || strings.Contains(out, "recovery") {
+	if err != nil || strings.Contains(out, "killed") || strings.Contains(out, "epoch 2") {
 		t.Fatalf("error %v, output:\n%s", err, out)
 	}
-	wantInOrder(t, out, "group size 8", "rank 1's proxy, which holds 2", "OK: ")
+	wantInOrder(t, out, "group size 8", "epoch 1", "OK: ")
 }
 
 func TestBadArguments(t *testing.T) {
@@ -107,20 +144,16 @@ func TestBadArguments(t *testing.T) {
 }
 
 func TestCheckSeesADifference(t *testing.T) {
-	p := params{Seed: 7}
-	board, other := randomBoard(p.Seed), randomBoard(p.Seed)
-	other[len(other)-1] ^= 1
-	if err := check(result{board, board.population()}, p); err != nil {
+	board := firstBoard()
+	for range generations {
+		board = board.next(board.bottom(), board.top())
+	}
+	if err := check(board); err != nil {
 		t.Error(err)
 	}
-	for what, wrong := range map[string]result{
-		"one cell":   {other, board.population()},
-		"the count":  {board, board.population() + 1},
-		"no outcome": {},
-	} {
-		if check(wrong, p) == nil {
-			t.Errorf("check missed %s", what)
-		}
+	board[len(board)-1] ^= 1
+	if check(board) == nil || check(nil) == nil {
+		t.Error("check missed a wrong cell, or an empty board")
 	}
 }
 

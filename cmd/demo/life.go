@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"slices"
 )
@@ -12,8 +11,8 @@ const side = 128
 // strip is some whole rows of the board. A live cell is 1, a dead one 0.
 type strip []byte
 
-func randomBoard(seed uint64) strip {
-	random := rand.New(rand.NewPCG(seed, 0))
+func firstBoard() strip {
+	random := rand.New(rand.NewPCG(1, 0))
 	board := make(strip, side*side)
 	for i := range board {
 		board[i] = byte(random.IntN(2))
@@ -21,15 +20,13 @@ func randomBoard(seed uint64) strip {
 	return board
 }
 
-// part returns the rows that belong to one of size ranks.
-func (s strip) part(rank, size int) strip {
-	first, end := rank*side/size, (rank+1)*side/size
-	return s[first*side : end*side]
+// shareOf returns the range of cells, in whole rows, that belongs to one of size ranks.
+func shareOf(rank, size int) (lo, hi int) {
+	return rank * side / size * side, (rank + 1) * side / size * side
 }
 
-func (s strip) top() []byte     { return s[:side] }
-func (s strip) bottom() []byte  { return s[len(s)-side:] }
-func (s strip) population() int { return bytes.Count(s, []byte{1}) }
+func (s strip) top() []byte    { return s[:side] }
+func (s strip) bottom() []byte { return s[len(s)-side:] }
 
 // next returns the following generation, given the rows that border on s.
 func (s strip) next(above, below []byte) strip {
