@@ -28,7 +28,7 @@ func Example() {
 			err = store.Save(ctx, g, step, mine)
 		}
 		if err == nil {
-			fmt.Println(mine)
+			fmt.Printf("%d\n", mine)
 		}
 		return err
 	})
