@@ -1,6 +1,7 @@
 package muster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -41,7 +42,7 @@ func Join(ctx context.Context, cfg Config) (*Group, error) {
 		root.conn.tell(rootctl.HostedBy{Rank: cfg.Rank})
 		m.root, cfg.ID = root, root.ID()
 	}
-	m.start = starts.Of(cfg.ID, cfg.Rank, cfg.Size, cfg.StartID)
+	m.start = starts.Of(cfg.ID, cfg.Rank, cfg.Size, cmp.Or(cfg.StartID, starts.OfContext(ctx, cfg.ID)))
 	cfg.StartID = m.start.ID
 	system := quiet.System(cfg.System)
 	m.conn = connect(system, system.Root.SpawnPrefix(mailbox.Direct(rank.Props(cfg.forActor(backstop(ctx)))), "muster-rank"))

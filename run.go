@@ -3,25 +3,12 @@ package muster
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/rerun"
 	"github.com/muster/muster/messages"
-)
-
-const (
-	// A relapse is an epoch lost within steadyAfter by processes that all
-	// survived, as across a blocked pair of hosts. No restart cures that.
-	maxRelapses  = 5
-	relapseDelay = 100 * time.Millisecond // doubles with each
-	steadyAfter  = time.Minute
-
-	// poisonLag is how long a loss seen in a split may take to reach the world.
-	poisonLag = time.Second
 )
 
 // Run joins, calls work, and closes. Work's context ends when the group is
@@ -46,7 +33,8 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 	g.member.life = ctx
 	log := logging.New(cfg.Logger) // peers wait while this rank leaves or rejoins
 	defer log.Flush()
-	for relapses, size := 0, g.Size(); ; relapses++ {
+	relapses := rerun.Relapses{FailureTimeout: cfg.FailureTimeout, Log: log}
+	for {
 		began := time.Now()
 		err := callWork(ctx, g, work, log)
 		worked := err == nil
@@ -60,23 +48,14 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Group) err
 			return err
 		}
 		g.member.endRequests(loss)
-		resizing := errors.Is(loss, ErrResizing)
-		if time.Since(began) > steadyAfter+cfg.FailureTimeout || g.hasNewcomer() || g.Size() != size || resizing {
-			relapses = 0
-		}
-		level := zerolog.WarnLevel
-		if size = g.Size(); resizing {
-			level = zerolog.InfoLevel
-		}
-		log.Post(log.WithLevel(level).Err(loss).Uint64("epoch", g.Epoch()), "rejoining")
-		if relapses == maxRelapses {
+		delay, err := relapses.Delay(&g.info, loss, time.Since(began))
+		if err != nil {
 			_ = g.member.leave(nil) // the group is poisoned, so Close has nothing to report
-			return fault.In("run", 0, fault.New(loss, loss.Ranks,
-				"giving up after the same processes lost each other in %d epochs in a row: %v", relapses+1, loss.Err))
+			return err
 		}
-		if relapses > 0 {
+		if delay > 0 {
 			select {
-			case <-time.After(relapseDelay << (relapses - 1)):
+			case <-time.After(delay):
 			case <-ctx.Done():
 			}
 		}
@@ -113,31 +92,22 @@ func (g *Group) leaveFinished() error {
 // leaveUnlessLost ends an epoch that has failed with err. It returns the loss after
 // which to rejoin, or else leaves the job and returns what Run should.
 func (g *Group) leaveUnlessLost(ctx context.Context, err error) (loss *Error, final error) {
-	// A peer that fails may close its splits on the way out, before it leaves the world.
-	if errors.Is(err, ErrLost) || errors.Is(err, ErrPeerClosed) {
+	if rerun.AwaitsPoison(err) {
 		select {
 		case <-g.Done():
 		case <-ctx.Done():
-		case <-time.After(poisonLag):
+		case <-time.After(rerun.PoisonLag):
 		}
 	}
-	poison := g.Err()
-	switch {
-	case !errors.Is(poison, ErrAborted):
-		_ = g.member.leave(err) // a failing rank owes no delivery
-		return nil, err
-	case !errors.Is(poison, ErrLost):
-		_ = g.member.leave(nil)
-		if errors.Is(err, ErrAborted) {
-			return nil, err
-		}
-		return nil, poison
-	case ctx.Err() != nil:
+	step := rerun.Judge(err, g.Err())
+	if step.Loss != nil && ctx.Err() != nil {
 		_ = g.member.leave(ctx.Err())
 		return nil, g.ended(ctx, "run")
 	}
-	loss, _ = errors.AsType[*Error](poison)
-	return loss, nil
+	if step.Loss == nil {
+		_ = g.member.leave(step.Cause) // the rank fails anyway
+	}
+	return step.Loss, step.Err
 }
 
 func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) error, log *logging.Log) (err error) {
@@ -164,8 +134,4 @@ func callWork(ctx context.Context, g *Group, work func(context.Context, *Group) 
 	err = work(ctx, g)
 	returned = true
 	return err
-}
-
-func (g *Group) hasNewcomer() bool {
-	return slices.ContainsFunc(g.info.Members, func(m Member) bool { return m.Since == g.Epoch() })
 }

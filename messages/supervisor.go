@@ -15,6 +15,22 @@ var ErrCannotStart = errors.New("cannot start")
 // sends it to its parent.
 type Fail struct{ Err error }
 
+// Work has the actor of a supervisor.Worker begin its work in an epoch. Its sender is the
+// rank actor. Every request of the epoch before has been answered by then.
+type Work struct {
+	// Group is the world group.
+	Group Group
+}
+
+// WorkDone is what that actor sends its parent when the work is done, or has failed with
+// Err. Only the first in an epoch counts. As under muster.Run, Work comes again after
+// ErrLost even if Err was nil, so results must be saved or sent before WorkDone.
+type WorkDone struct {
+	// Epoch is that of the Work. It may be 0 if the actor sends only one for each.
+	Epoch uint64
+	Err   error
+}
+
 // Closed tells a root actor's parent that a rank has left an epoch by closing.
 type Closed struct {
 	Rank  int

@@ -12,6 +12,7 @@
 package rank
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 
@@ -90,6 +91,10 @@ func (r *rank) Receive(ctx actor.Context) {
 		if q := r.requests.Find(ctx.Sender(), m.ID); q != nil {
 			r.requests.Attend(q, m.Waiting)
 		}
+	case rankctl.Announce:
+		if r.epoch != nil && r.epoch.groups.World() != nil {
+			r.outbox.Send(ctx.Sender(), messages.Work{Group: *r.epoch.groups.World().Whole.Describe()})
+		}
 	case mailbox.Poisoned:
 		r.leave(nil)
 	case released:
@@ -128,7 +133,7 @@ func (r *rank) start(ctx actor.Context) {
 	r.cfg.fillDefaults()
 	r.joiner = joining.New(joining.Config{
 		Identity: joining.NewIdentity(r.cfg.Host), Claim: r.cfg.claim(), RootAddr: r.cfg.ID.Addr(),
-		Start:   starts.Of(r.cfg.ID, r.cfg.Rank, r.cfg.Size, r.cfg.StartID),
+		Start:   starts.Of(r.cfg.ID, r.cfg.Rank, r.cfg.Size, cmp.Or(r.cfg.StartID, starts.OfActor(r.cfg.ID, ctx.Self().Id))),
 		Network: &r.network, Clock: &r.clock, Log: r.log,
 		Tables: &joining.TableUser{System: ctx.ActorSystem(), Shared: func(id uint64) { self.Post(tableShared(id)) }},
 	})

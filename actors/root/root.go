@@ -37,9 +37,10 @@ func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
 
 // legacy is what an instance of the actor leaves to the one after a restart.
 type legacy struct {
-	id    messages.ID
-	epoch uint64
-	host  *rootctl.HostedBy
+	id         messages.ID
+	epoch      uint64
+	host       *rootctl.HostedBy
+	supervised bool
 	// released is closed once the port is free again.
 	released chan struct{}
 }
@@ -127,7 +128,7 @@ func (r *root) Receive(ctx actor.Context) {
 	case *actor.Restarting:
 		r.release(func() {})
 		if r.endpoint != nil {
-			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.released})
+			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.supervised, r.released})
 		}
 	case *actor.Stopping:
 		r.release(func() {})
@@ -149,7 +150,7 @@ func (r *root) start(ctx actor.Context) {
 		return
 	}
 	before := value.(legacy)
-	r.cfg.ID, r.roster = before.id, roster.New(effects{r}, before.epoch)
+	r.cfg.ID, r.supervised, r.roster = before.id, before.supervised, roster.New(effects{r}, before.epoch)
 	if r.host = before.host; r.host != nil {
 		r.roster.HostedBy(r.host.Rank)
 	}

@@ -21,7 +21,7 @@ import (
 const failureTimeout = 2 * time.Second
 
 func TestMain(m *testing.M) {
-	testjob.Main(map[string]func(*testjob.Child) error{"sleeper": sleeper})
+	testjob.Main(map[string]func(*testjob.Child) error{"sleeper": sleeper, "counter": counter})
 	goleak.VerifyTestMain(m)
 }
 

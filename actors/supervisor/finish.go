@@ -16,9 +16,7 @@ func (s *supervisor) finishedIn(ctx actor.Context, m messages.Finished) {
 		return // the news has trailed the exit of all that took part
 	}
 	emit(ctx, m)
-	if s.finished = true; s.pool != nil {
-		s.pool.dismissSpares()
-	}
+	s.finished = true
 	if m.Epoch >= s.root.epoch {
 		s.root.whole = false // a further Run has to form again
 		s.incident.Finished()

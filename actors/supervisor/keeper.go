@@ -8,11 +8,12 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
 
-// Actor is a Member that runs as an actor beneath the supervisor, typically one
-// that spawns rank.Props as its own child.
+// Actor is a Member that runs as an actor beneath the supervisor, and spawns rank.Props
+// itself if it needs a group. A [Worker] has that done for it.
 //
 // The actor has finished its work when it stops. It fails by panicking, by
 // escalating a child's panic, or by sending its parent [messages.Fail]. Whatever
@@ -22,7 +23,7 @@ type Actor func(Seat) *actor.Props
 
 // Start implements Member.
 func (a Actor) Start(ctx actor.Context, seat Seat, exit func(error)) Handle {
-	k := &keeper{props: a(seat), audience: ctx.Parent(), exit: exit}
+	k := &keeper{props: a(seat), seat: seat, unassign: func() {}, audience: ctx.Parent(), exit: exit}
 	if _, ours := ctx.Actor().(*supervisor); ours {
 		k.outbox = mailbox.NewOutbox(ctx)
 	}
@@ -47,6 +48,8 @@ func (k kept) Kill() {
 // keeper is the parent of one actor member, and turns its end into an exit.
 type keeper struct {
 	props    *actor.Props
+	seat     Seat
+	unassign func()
 	audience *actor.PID
 	outbox   *mailbox.Outbox // the supervisor's, which keeps a member's messages in order with its own
 	exit     func(error)
@@ -62,6 +65,7 @@ type (
 func (k *keeper) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
+		k.unassign = starts.AssignBeneath(k.seat.ID, ctx.Self().Id, k.seat.StartID)
 		k.member = ctx.Spawn(k.props)
 	case poisonMember:
 		if len(ctx.Children()) > 0 {
@@ -76,7 +80,7 @@ func (k *keeper) Receive(ctx actor.Context) {
 	case memberGone:
 		ctx.Stop(ctx.Self())
 	case *actor.Stopped:
-		if k.member == nil {
+		if k.unassign(); k.member == nil {
 			k.err = errors.Join(messages.ErrCannotStart, errors.New("the props cannot be spawned as a child"))
 		}
 		k.exit(k.err)

@@ -15,10 +15,11 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/messages"
 )
 
-// Member is a way to run ranks. [Func], [Actor] and [Process] are three.
+// Member is a way to run ranks. [Func], [Worker], [Actor] and [Process] are four.
 type Member interface {
 	// Start begins one rank. It runs in the supervisor's Receive, so it must not
 	// block or keep ctx. When the rank has ended, call exit from any goroutine:
@@ -85,7 +86,7 @@ type Func func(ctx context.Context, seat Seat) error
 
 // Start implements Member.
 func (f Func) Start(_ actor.Context, seat Seat, exit func(error)) Handle {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(starts.WithStart(context.Background(), seat.ID, seat.StartID))
 	go func() {
 		err := errors.New("called runtime.Goexit")
 		defer func() {

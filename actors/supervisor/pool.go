@@ -111,12 +111,13 @@ func (p *pool) settle(ctx actor.Context) {
 		return
 	}
 	var fresh []*life
-	if !s.finished && !s.root.ended {
+	if !s.finished && !s.root.ended && (!p.closing() || p.ledger.Broken()) {
 		for _, slot := range p.ledger.Balance() {
 			fresh = append(fresh, p.newLife(slot, rand.Text(), s.budget.Attempt()))
 		}
 	}
 	if plan, changed := p.ledger.Plan(); changed {
+		plan.MinSize = s.cfg.MinSize
 		s.tellRoot(ctx, plan) // first, so that the root knows of every start that checks in
 	}
 	for _, l := range fresh {
@@ -197,14 +198,21 @@ func (p *pool) seeOut(ctx actor.Context, l *life) {
 	})
 }
 
-// dismissSpares is for a gang whose work has finished.
-func (p *pool) dismissSpares() {
+// closed takes in that a member has closed its group. The root then turns the spares away.
+func (p *pool) closed(epoch uint64) {
+	if epoch == p.closedIn {
+		return
+	}
+	p.closedIn = epoch
 	for _, l := range p.s.lives {
 		if l.entry.Epoch == 0 {
 			p.ledger.Release(l.entry)
 		}
 	}
 }
+
+// closing reports whether the members are closing the last epoch.
+func (p *pool) closing() bool { return p.closedIn != 0 && p.closedIn == p.ledger.Epoch() }
 
 // watchShortage ends a supplied gang that stays below MinSize for all of its patience.
 func (p *pool) watchShortage(ctx actor.Context) {

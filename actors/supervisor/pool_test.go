@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -11,7 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/muster/muster"
+	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/messages"
@@ -57,10 +61,9 @@ func (c *crew) member() supervisor.Func {
 	}
 }
 
-// kill fails the holders of seats together, once all of them are at work in the epoch.
-func (c *crew) kill(t *testing.T, epoch uint64, seats ...int) {
+// atWork waits until the holders of seats are at work in an epoch.
+func (c *crew) atWork(t *testing.T, epoch uint64, seats ...int) (kills []context.CancelCauseFunc) {
 	t.Helper()
-	var kills []context.CancelCauseFunc
 	for deadline := time.Now().Add(testjob.Patience); len(kills) < len(seats); time.Sleep(time.Millisecond) {
 		if kill, ok := c.kills.Load([2]int{int(epoch), seats[len(kills)]}); ok {
 			kills = append(kills, kill.(context.CancelCauseFunc))
@@ -68,7 +71,13 @@ func (c *crew) kill(t *testing.T, epoch uint64, seats ...int) {
 			t.Fatalf("seats %v are not at work in epoch %d", seats, epoch)
 		}
 	}
-	for _, kill := range kills {
+	return kills
+}
+
+// kill fails them together.
+func (c *crew) kill(t *testing.T, epoch uint64, seats ...int) {
+	t.Helper()
+	for _, kill := range c.atWork(t, epoch, seats...) {
 		kill(errBroken)
 	}
 }
@@ -256,5 +265,93 @@ func TestAPoolSucceedsOnlyIfEveryFinisherDoes(t *testing.T) {
 	})})
 	if v := next[messages.Verdict](g); !errors.Is(v.Err, errBroken) || v.Culprit.Rank != 1 || !strings.Contains(v.Reason, "had finished") {
 		t.Errorf("verdict %+v", v)
+	}
+}
+
+func TestMembersThatCloseEndThePoolAndItsSpares(t *testing.T) {
+	var worked atomic.Int32
+	g := spawn(t, supervisor.Config{Size: 2, Spares: 3, MaxRestarts: 1, Policy: supervisor.RestartFailed, Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+		g, err := muster.Join(ctx, config(seat)) // whose start comes with ctx
+		if err != nil {
+			return err
+		}
+		worked.Add(1)
+		return errors.Join(g.Barrier(ctx), g.Close())
+	})})
+	if g.succeeds(0); worked.Load() != 2 {
+		t.Errorf("%d members have worked", worked.Load())
+	}
+}
+
+func TestPoolNamesWhatAMemberDoesNotPassOn(t *testing.T) {
+	for want, join := range map[string]func(context.Context, supervisor.Seat) (context.Context, muster.Config){
+		"without its Seat.StartID": func(_ context.Context, seat supervisor.Seat) (context.Context, muster.Config) {
+			seat.StartID = ""
+			return t.Context(), poolConfig(seat)
+		},
+		"MinSize: the supervisor says 1": func(ctx context.Context, seat supervisor.Seat) (context.Context, muster.Config) {
+			return ctx, config(seat)
+		},
+	} {
+		g := spawn(t, supervisor.Config{Size: 2, MinSize: 1, Policy: supervisor.RestartNever, Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+			ctx, cfg := join(ctx, seat)
+			return muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error { return g.Barrier(ctx) })
+		})})
+		if v := next[messages.Verdict](g); !strings.Contains(fmt.Sprint(v.Err), want) {
+			t.Errorf("want %q, got %v", want, v.Err)
+		}
+	}
+}
+
+func TestPoolWhoseMembersFormNoGroup(t *testing.T) {
+	for want, err := range map[string]error{"<nil>": nil, "a member without a seat failed: broken; giving up: the restart limit": errBroken} {
+		member := supervisor.Func(func(context.Context, supervisor.Seat) error { return err })
+		g := spawn(t, supervisor.Config{Size: 3, MinSize: 2, Spares: 1, Backoff: time.Millisecond, Policy: supervisor.RestartFailed, Member: member})
+		if v := next[messages.Verdict](g); !strings.Contains(fmt.Sprint(v.Err), want) {
+			t.Errorf("want %q, got %v", want, v.Err)
+		}
+	}
+}
+
+func TestPoolRecoversFromAnAbortAsOneIncident(t *testing.T) {
+	g := spawn(t, supervisor.Config{Size: 3, Spares: 1, MaxRestarts: 1, Policy: supervisor.RestartFailed, Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+		return muster.Run(ctx, poolConfig(seat), func(ctx context.Context, g *muster.Group) error {
+			if g.Epoch() == 1 && g.Rank() == 2 {
+				g.Abort(errBroken)
+			}
+			return g.Barrier(ctx)
+		})
+	})})
+	g.succeeds(1)
+}
+
+func TestCancellingAPoolDismissesItsSpares(t *testing.T) {
+	var c crew
+	g := spawn(t, supervisor.Config{Size: 2, Spares: 1, Policy: supervisor.RestartFailed, Member: c.member()})
+	g.full(2)
+	system.Root.Send(g.pid, messages.EndJob{Cause: errBroken})
+	for range 3 {
+		if m := next[messages.MemberExited](g); m.Dismissed != (m.Rank == muster.AnyRank) {
+			t.Errorf("%+v", m)
+		}
+	}
+	if v := next[messages.Verdict](g); !errors.Is(v.Err, errBroken) || v.Lost != nil {
+		t.Errorf("verdict %+v", v)
+	}
+}
+
+func TestAPoolOutlivesAPanicOfItsRoot(t *testing.T) {
+	for _, moment := range []string{"Formed", "Aborted"} {
+		var c crew
+		sampler := &saboteur{event: moment, times: 1}
+		g := spawn(t, supervisor.Config{
+			Size: 3, MinSize: 2, VacancyTimeout: time.Second, Policy: supervisor.RestartNever, Member: c.member(),
+			Root: root.Config{Listen: "127.0.0.1:0", Logger: zerolog.New(io.Discard).Sample(sampler)},
+		})
+		c.kill(t, next[messages.Formed](g).Epoch, 0)
+		g.reaches(2)
+		if c.ends(g, 0, []int{1, 2}, []int{0}); sampler.panics.Load() == 0 {
+			t.Error("the root never panicked")
+		}
 	}
 }

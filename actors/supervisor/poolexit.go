@@ -70,14 +70,24 @@ func (p *pool) exited(ctx actor.Context, l *life, exit messages.MemberExited) {
 	s, start := p.s, l.entry
 	s.tellRoot(ctx, rootctl.Dead{Start: start.Number, Seat: start.Seat, Epoch: start.Epoch})
 	held := p.ledger.Holds(start)
+	if start.Epoch == 0 && p.ledger.Epoch() > 0 && (s.finished || s.phase != running) {
+		p.ledger.Release(start) // a spare at the end
+	}
 	kind := p.ledger.Remove(start, exit.Err != nil)
 	exit.Dismissed = kind == ledger.Dismissed
 	emit(ctx, exit)
 
 	switch {
 	case exit.Dismissed:
-	case s.phase != running && p.succeeded:
-		p.noteLost(exit) // it was left out of the finishing epoch
+		if p.closing() && s.cfg.Policy == RestartNever {
+			p.ledger.Forgo(l.slot)
+		}
+	case kind != ledger.Done && !held && (p.succeeded || s.finished):
+		// The work was finished without it, so its incident counts but cannot end the gang.
+		p.noteLost(exit)
+		if now := time.Now(); kind == ledger.Failed && !p.follows(l, now) && s.budget.Charge(now) {
+			p.last = incident{start.Epoch, now}
+		}
 	case s.phase != running:
 		if held || !exit.Stopped {
 			s.incident.Exited(exit)
@@ -133,7 +143,7 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 		s.gaveUp = "a restart would not help"
 	case held && s.finished:
 		s.gaveUp = afterFinish
-	case s.root.ended && !s.finished, held && p.closedIn == l.entry.Epoch && len(p.ledger.Done()) > 0:
+	case s.root.ended && !s.finished, held && p.closing() && len(p.ledger.Done()) > 0:
 		s.gaveUp = s.finishers().reason()
 	case short && !p.supplied:
 		s.gaveUp = p.shortage() + ", but none will be started"
@@ -181,7 +191,6 @@ func (p *pool) conclude(ctx actor.Context, success bool) {
 	switch {
 	case success:
 		p.succeeded = true
-		p.dismissSpares()
 		s.enter(stopping)
 		s.stopMembers(ctx, nobody)
 	case s.incident.Failed():

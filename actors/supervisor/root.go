@@ -42,6 +42,7 @@ func (s *supervisor) spawnRoot(ctx actor.Context) {
 		cfg.ID, cfg.Listen = s.root.id, ""
 	}
 	s.root.pid = ctx.SpawnPrefix(mailbox.Direct(root.Props(cfg)), "root")
+	s.tellRoot(ctx, rootctl.Supervised{}) // ahead of any rank that is dialing already
 	s.root.listening, s.root.ended = false, false
 }
 
@@ -72,7 +73,7 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		s.stopStragglers(ctx, m)
 	case messages.Closed:
 		if s.incident.Closed(m.Rank); s.pool != nil {
-			s.pool.closedIn = m.Epoch
+			s.pool.closed(m.Epoch)
 		}
 		s.explained(ctx)
 	case messages.Finished:
@@ -114,7 +115,6 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 		emit(ctx, m)
 	}
 	s.root.id, s.root.listening = m.ID, true
-	s.tellRoot(ctx, rootctl.Supervised{})
 	if s.pool != nil { // a restarted root has forgotten the plan, and any Flush
 		s.pool.ledger.Replan()
 		s.pool.judgeAll(ctx)

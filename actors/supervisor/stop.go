@@ -19,9 +19,7 @@ func (s *supervisor) ending() bool { return s.gaveUp != "" || s.cancelled != nil
 // first: stopping that member would hide its own exit code and last words.
 func (s *supervisor) stopAfterFailure(ctx actor.Context) {
 	s.enter(stopping)
-	if s.unexplained = true; s.pool != nil {
-		s.pool.dismissSpares()
-	}
+	s.unexplained = true
 	if s.root.whole && !s.incident.Explained() {
 		s.after(ctx, rootLag, s.explained)
 	} else {

@@ -8,7 +8,7 @@
 //   - MemberStarted, MemberEvicted, MemberExited and Restarted;
 //   - in a pool, MemberSeated and Resized, ahead of their epoch's Formed;
 //   - the root's Formed, Aborted, Finished and Unresponsive;
-//   - whatever an [Actor] member sends its own parent;
+//   - whatever the actor of a [Worker] or an [Actor] sends its own parent;
 //   - one Verdict, after which it stops.
 //
 // To cancel the gang, send the supervisor [messages.EndJob] or poison it. It

@@ -1,6 +1,7 @@
 // Scheduler queues gangs onto a limited number of slots, and runs several at once
-// in one actor system. It cancels one of them, and a rank of another panics and
-// recovers. It uses loopback only.
+// in one actor system. One gang borrows the idle slots, gives them back to others,
+// and is cancelled in the end. A rank of another panics and recovers. It uses
+// loopback only.
 //
 // Usage:
 //
@@ -11,6 +12,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -29,7 +31,7 @@ const (
 )
 
 var (
-	endless = &Job{Name: "endless", Size: 2}
+	endless = &Job{Name: "endless", Size: slots, MinSize: 2}
 	steady  = &Job{Name: "steady", Size: 3, Steps: 200}
 	flaky   = &Job{Name: "flaky", Size: 3, Steps: 100, PanicRank: 1, PanicStep: 40}
 	wide    = &Job{Name: "wide", Size: slots, Steps: 50}
@@ -86,7 +88,7 @@ func run(system *actor.ActorSystem, workers int) error {
 	select {
 	case err := <-done:
 		if err == nil {
-			fmt.Println("OK: one gang was cancelled, one recovered, and the others were undisturbed.")
+			fmt.Println("OK: one gang lent its slots and was cancelled, one recovered, and the others were undisturbed.")
 		}
 		return err
 	case <-time.After(timeLimit):
@@ -100,21 +102,26 @@ type operator struct {
 	done      chan<- error
 	scheduler *actor.PID
 	outcomes  []error
+	wrong     error
+	grown     int // the times that the endless job has had every slot
 }
 
 func (o *operator) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		o.scheduler = ctx.Spawn(schedulerProps(slots, o.place))
-		for _, job := range jobs {
-			ctx.Send(o.scheduler, job)
+		ctx.Send(o.scheduler, endless)
+	case resized:
+		say(m.job, "runs on %d slots", m.size)
+	case reported:
+		o.wrong = cmp.Or(o.wrong, checkTotal(m.result))
+		if m.job == endless && m.result.Rank == slots-1 {
+			o.onEverySlotBorrowed(ctx)
 		}
 	case queued:
-		say(m.job, "queued: needs %d slots, %d are free", m.job.Size, m.free)
+		say(m.job, "queued: needs %d slots, %d are free", fewest(m.job), m.free)
 	case started:
-		say(m.job, "started on %d slots", m.job.Size)
-	case formed:
-		say(m.job, "formed epoch %d", m.epoch)
+		say(m.job, "started on %d slots", fewest(m.job))
 	case restarted:
 		say(m.job, "restarting rank %d, which %v", m.cause.Rank, m.cause.Err)
 	case finished:
@@ -123,13 +130,30 @@ func (o *operator) Receive(ctx actor.Context) {
 		} else if len(m.results) > 0 {
 			say(m.job, "finished in epoch %d with the total %d", m.results[0].Epoch, m.results[0].Total)
 		}
-		if m.job == flaky {
-			ctx.Send(o.scheduler, cancel{endless.Name})
-		}
 		if o.outcomes = append(o.outcomes, check(m)); len(o.outcomes) == len(jobs) {
-			o.done <- errors.Join(o.outcomes...)
+			o.done <- errors.Join(append(o.outcomes, o.wrong)...)
 		}
 	}
+}
+
+// onEverySlotBorrowed first submits the jobs that need some of them. When those have ended
+// and all are borrowed again, it submits one that needs all, and cancels the borrower.
+func (o *operator) onEverySlotBorrowed(ctx actor.Context) {
+	switch o.grown++; o.grown {
+	case 1:
+		ctx.Send(o.scheduler, steady)
+		ctx.Send(o.scheduler, flaky)
+	case 2:
+		ctx.Send(o.scheduler, wide)
+		ctx.Send(o.scheduler, cancel{endless.Name})
+	}
+}
+
+func checkTotal(r *Result) error {
+	if r.Total != wantTotal(r.Steps) {
+		return fmt.Errorf("rank %d of %s has %d after %d steps, want %d", r.Rank, r.Job, r.Total, r.Steps, wantTotal(r.Steps))
+	}
+	return nil
 }
 
 func say(job *Job, format string, args ...any) {
@@ -153,8 +177,8 @@ func check(f finished) error {
 		return fmt.Errorf("%s has %d results, want %d", f.job.Name, len(f.results), f.job.Size)
 	}
 	for _, r := range f.results {
-		if r.Total != wantTotal(f.job) || r.Epoch != uint64(1+restarts) {
-			return fmt.Errorf("%s came to %d in epoch %d, want %d in epoch %d", f.job.Name, r.Total, r.Epoch, wantTotal(f.job), 1+restarts)
+		if r.Total != wantTotal(f.job.Steps) || r.Epoch != uint64(1+restarts) {
+			return fmt.Errorf("%s came to %d in epoch %d, want %d in epoch %d", f.job.Name, r.Total, r.Epoch, wantTotal(f.job.Steps), 1+restarts)
 		}
 	}
 	return nil

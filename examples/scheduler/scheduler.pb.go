@@ -32,8 +32,10 @@ type Job struct {
 	// With no steps, the job runs until it is cancelled.
 	Steps int64 `protobuf:"varint,3,opt,name=steps,proto3" json:"steps,omitempty"`
 	// Rank panic_rank panics when it first begins this step. Steps count from 1.
-	PanicStep     int64 `protobuf:"varint,4,opt,name=panic_step,json=panicStep,proto3" json:"panic_step,omitempty"`
-	PanicRank     int32 `protobuf:"varint,5,opt,name=panic_rank,json=panicRank,proto3" json:"panic_rank,omitempty"`
+	PanicStep int64 `protobuf:"varint,4,opt,name=panic_step,json=panicStep,proto3" json:"panic_step,omitempty"`
+	PanicRank int32 `protobuf:"varint,5,opt,name=panic_rank,json=panicRank,proto3" json:"panic_rank,omitempty"`
+	// With min_size, the job runs on as few slots as that, and lends the others out.
+	MinSize       int32 `protobuf:"varint,6,opt,name=min_size,json=minSize,proto3" json:"min_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,13 +105,21 @@ func (x *Job) GetPanicRank() int32 {
 	return 0
 }
 
-// Result is what each rank reports at the end of its work, perhaps in several epochs.
+func (x *Job) GetMinSize() int32 {
+	if x != nil {
+		return x.MinSize
+	}
+	return 0
+}
+
+// Result is what each rank reports when it begins an epoch, and at the end of its work.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Total         int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Rank          int32                  `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	Steps         int64                  `protobuf:"varint,5,opt,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +178,13 @@ func (x *Result) GetEpoch() uint64 {
 func (x *Result) GetRank() int32 {
 	if x != nil {
 		return x.Rank
+	}
+	return 0
+}
+
+func (x *Result) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
 	}
 	return 0
 }
@@ -369,7 +386,7 @@ var File_github_com_muster_muster_examples_scheduler_scheduler_proto prot
 
 const file_github_com_muster_muster_examples_scheduler_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/muster/muster/examples/scheduler/scheduler.proto\x12\x19muster.examples.scheduler\"\x81\x01\n" +
+	"Bgithub.com/muster/muster/examples/scheduler/scheduler.proto\x12\x19muster.examples.scheduler\"\x9c\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x05R\x04size\x12\x14\n" +
@@ -377,12 +394,14 @@ const file_github_com_muster_muster_examples_scheduler_scheduler_proto_ra
 	"\n" +
 	"panic_step\x18\x04 \x01(\x03R\tpanicStep\x12\x1d\n" +
 	"\n" +
-	"panic_rank\x18\x05 \x01(\x05R\tpanicRank\"Z\n" +
+	"panic_rank\x18\x05 \x01(\x05R\tpanicRank\x12\x19\n" +
+	"\bmin_size\x18\x06 \x01(\x05R\aminSize\"p\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04rank\x18\x04 \x01(\x05R\x04rank\"\xa8\x01\n" +
+	"\x04rank\x18\x04 \x01(\x05R\x04rank\x12\x14\n" +
+	"\x05steps\x18\x05 \x01(\x03R\x05steps\"\xa8\x01\n" +
 	"\x05Place\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x03job\x18\x02 \x01(\v2\x1e.muster.examples.scheduler.JobR\x03job\x12\x14\n" +

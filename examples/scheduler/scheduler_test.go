@@ -8,10 +8,13 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/supervisor"
 )
 
 const asProgram = "SCHEDULER_TEST_MAIN"
@@ -48,9 +51,9 @@ func TestBothModesAsTheManualRunsThem(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", command[0], err, out)
 		}
-		story := regexp.MustCompile(`(?s)endless +started.*steady +started.*flaky +started.*wide +queued.*` +
-			`flaky +restarting rank 1, which panicked.*flaky +finished in epoch 2 with the total 30300.*` +
-			`endless +ended: [^\n]*cancelled.*wide +started.*wide +finished in epoch 1.*OK: `)
+		story := regexp.MustCompile(`(?s)endless +started on 2.*steady +queued.*endless +runs on 5.*steady +started.*flaky +started.*` +
+			`flaky +restarting rank 1, which panicked.*flaky +finished in epoch 2 with the total 1515000.*` +
+			`endless +runs on 8.*wide +queued.*endless +ended: [^\n]*cancelled.*wide +started.*wide +finished in epoch 1.*OK: `)
 		if !story.Match(out) || strings.Count(string(out), "restarting") != 1 {
 			t.Errorf("%s printed:\n%s", command[0], out)
 		}
@@ -73,7 +76,7 @@ func newClient(t *testing.T, slots int, place placer) client {
 			scheduler = ctx.Spawn(schedulerProps(slots, place))
 		case *Job, cancel:
 			ctx.Send(scheduler, m)
-		case queued, started, formed, restarted, finished:
+		case queued, started, formed, reported, restarted, finished:
 			c.events <- m
 		}
 	}))
@@ -126,6 +129,56 @@ func TestNoJobOvertakesAnother(t *testing.T) {
 	c.wantEnd(first, context.Canceled)
 }
 
+// resumes skips to the first report of a job's highest rank at that size, and checks all on the way.
+func (c client) resumes(job *Job, size int) *Result {
+	c.Helper()
+	for {
+		r := next[reported](c)
+		if err := checkTotal(r.result); err != nil {
+			c.Fatal(err)
+		}
+		if r.job == job && int(r.result.Rank) == size-1 {
+			return r.result
+		}
+	}
+}
+
+// counted is a kind of member that counts how many are alive.
+type counted struct {
+	supervisor.Member
+	alive, most *atomic.Int32
+}
+
+func (c counted) Start(ctx actor.Context, seat supervisor.Seat, exit func(error)) supervisor.Handle {
+	for alive, most := c.alive.Add(1), c.most.Load(); alive > most && !c.most.CompareAndSwap(most, alive); {
+		most = c.most.Load()
+	}
+	return c.Member.Start(ctx, seat, func(err error) {
+		c.alive.Add(-1)
+		exit(err)
+	})
+}
+
+func TestSlotsAreLentAndGivenBack(t *testing.T) {
+	var alive, most atomic.Int32
+	c := newClient(t, 5, func(job *Job, report *actor.PID) supervisor.Member { return counted{here(job, report), &alive, &most} })
+	lender, guest := &Job{Name: "lender", Size: 5, MinSize: 1}, &Job{Name: "guest", Size: 3}
+	c.send(lender)
+	first := c.resumes(lender, 5)
+	c.send(guest)
+	for next[started](c).job != guest {
+	}
+	c.send(cancel{guest.Name})
+	c.wantEnd(guest, context.Canceled)
+	if again := c.resumes(lender, 5); again.Steps <= first.Steps {
+		t.Errorf("a newcomer resumes at step %d, and one before it did at %d", again.Steps, first.Steps)
+	}
+	c.send(cancel{lender.Name})
+	if err := check(next[finished](c)); err != nil || most.Load() != 5 {
+		t.Errorf("%v, with at most %d members in 5 slots", err, most.Load())
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	c := newClient(t, 1, here)
 	refused := func(job *Job, want string) {
@@ -137,6 +190,7 @@ func TestRefusals(t *testing.T) {
 	}
 	refused(&Job{}, "want 1 to 1")
 	refused(&Job{Size: 2}, "want 1 to 1")
+	refused(&Job{Size: 1, MinSize: 2}, "min_size 2")
 	for i := range 1 + maxQueued {
 		c.send(&Job{Name: fmt.Sprint(i), Size: 1})
 	}

@@ -57,7 +57,8 @@ func (w *worker) start(ctx actor.Context, m *Place) {
 		ctx.Respond(&Exited{Id: m.Id, Error: err.Error()})
 		return
 	}
-	seat := supervisor.Seat{ID: id, Rank: int(m.Rank), Size: int(m.Job.GetSize()), Attempt: int(m.Attempt), StartID: m.StartId}
+	seat := supervisor.Seat{ID: id, Rank: int(m.Rank), Attempt: int(m.Attempt), StartID: m.StartId}
+	seat.Size, seat.MinSize = int(m.Job.GetSize()), int(m.Job.GetMinSize())
 	root, self, pool := ctx.ActorSystem().Root, ctx.Self(), ctx.Sender()
 	w.ranks[m.Id] = here(m.Job, pool).Start(ctx, seat, func(err error) {
 		exited := &Exited{Id: m.Id}

@@ -52,6 +52,8 @@ type Retire struct {
 type Plan struct {
 	// Target is the most members that the next epoch may have, or 0 for all seats.
 	Target int
+	// MinSize is the one that every rank must give, or 0 to leave that to them.
+	MinSize int
 	// Leaving are the starts whose departure is planned.
 	Leaving []uint64
 	// Living is every start that may be alive, if Complete is set. Once all of those

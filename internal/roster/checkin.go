@@ -25,9 +25,10 @@ type admission struct {
 	finish    *finish
 	evictions *evictions
 
-	retirees retirees
-	conflict conflict
-	levels   levelBounds
+	plannedMinSize int // by a supervisor, or 0
+	retirees       retirees
+	conflict       conflict
+	levels         levelBounds
 }
 
 // conflict is a mistake in how the job was launched. Ranks that arrive a moment
@@ -60,6 +61,9 @@ func (r *admission) checkIn(c *claim, now time.Time) {
 	switch {
 	case size < 1 || size > limits.Size || c.rank >= size || c.rank < 0 && !c.GetAnySeat() || c.minSize() > size:
 		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d to %d is out of range", c.rank, c.minSize(), size))
+	case r.plannedMinSize != 0 && c.minSize() != r.plannedMinSize:
+		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, blame(c), "two values of MinSize: the supervisor says %d, but %s says %d",
+			r.plannedMinSize, fault.Who(c.member()), c.minSize()))
 	case r.evictions.refusals[c.GetIncarnation()] != nil:
 		r.refuse(c, r.evictions.refusals[c.GetIncarnation()])
 	case r.retirees.has(c):

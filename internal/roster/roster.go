@@ -87,6 +87,7 @@ func (r *Roster) Finished() bool {
 
 // OnPlan takes in what a supervisor wants and knows.
 func (r *Roster) OnPlan(plan rootctl.Plan, now time.Time) {
+	r.admission.plannedMinSize = plan.MinSize
 	r.former.setPlan(plan)
 	r.lineage.setLiving(plan)
 	r.settle(now)

@@ -5,6 +5,7 @@ package testjob
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,9 +20,10 @@ import (
 const Patience = time.Minute
 
 const (
-	programVar = "MUSTER_TEST_PROGRAM"
-	argVar     = "MUSTER_TEST_ARG"
-	maxLines   = 4096 // unread lines in each direction
+	programVar    = "MUSTER_TEST_PROGRAM"
+	argVar        = "MUSTER_TEST_ARG"
+	supervisedVar = "MUSTER_TEST_SUPERVISED"
+	maxLines      = 4096 // unread lines in each direction
 )
 
 // Child is a program's view of the test that started it.
@@ -39,7 +41,9 @@ func Main(programs map[string]func(*Child) error) {
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 			c.orders <- lines.Text()
 		}
-		os.Exit(2) // the test has died
+		if os.Getenv(supervisedVar) == "" {
+			os.Exit(2) // the test has died
+		}
 	}()
 	if err := programs[name](c); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -67,6 +71,26 @@ type Process struct {
 	stderr strings.Builder // read only after exited
 }
 
+func command(t testing.TB, program string, arg any) *exec.Cmd {
+	self, selfErr := os.Executable()
+	encoded, err := json.Marshal(arg)
+	if err = errors.Join(selfErr, err); err != nil {
+		t.Errorf("starting %s: %v", program, err)
+	}
+	cmd := exec.Command(self)
+	// The race detector would otherwise sleep for a second at exit.
+	cmd.Env = append(os.Environ(), programVar+"="+program, argVar+"="+string(encoded), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	return cmd
+}
+
+// Command returns a command for a supervisor, which runs one of Main's programs and
+// gives it no orders.
+func Command(t testing.TB, program string, arg any) *exec.Cmd {
+	cmd := command(t, program, arg)
+	cmd.Env = append(cmd.Env, supervisedVar+"=1")
+	return cmd
+}
+
 // Start runs one of Main's programs in a new process, which does not outlive the test.
 func Start(t testing.TB, program string, arg any) *Process {
 	t.Helper()
@@ -76,14 +100,9 @@ func Start(t testing.TB, program string, arg any) *Process {
 			t.Fatalf("starting %s: %v", program, err)
 		}
 	}
-	self, err := os.Executable()
-	check(err)
-	encoded, err := json.Marshal(arg)
-	check(err)
-	p := &Process{t: t, cmd: exec.Command(self), lines: make(chan string, maxLines), exited: make(chan struct{})}
-	// The race detector would otherwise sleep for a second at exit.
-	p.cmd.Env = append(os.Environ(), programVar+"="+program, argVar+"="+string(encoded), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	p := &Process{t: t, cmd: command(t, program, arg), lines: make(chan string, maxLines), exited: make(chan struct{})}
 	p.cmd.Stderr = &p.stderr
+	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	check(err)
 	stdout, err := p.cmd.StdoutPipe()

@@ -44,6 +44,9 @@ func (l *Ledger) Remove(s *Start, failed bool) Exit {
 // Done returns the seats of the last epoch whose members have exited with nil.
 func (l *Ledger) Done() []int { return l.done }
 
+// Broken reports whether a member of the last epoch has ended in any other way.
+func (l *Ledger) Broken() bool { return l.broken }
+
 // Over reports whether the gang is through: every member of the last epoch has ended,
 // and some with their work done. It is a success if that was all of them.
 func (l *Ledger) Over() (over, success bool) {
@@ -51,6 +54,6 @@ func (l *Ledger) Over() (over, success bool) {
 		over = !l.cfg.Supplied && len(l.starts) == 0 && l.Left() <= 0
 		return over, over
 	}
-	over = l.members == 0 && len(l.done) > 0 && (l.complete || l.seats != nil)
+	over = l.members == 0 && len(l.done) > 0 && (l.complete || l.known)
 	return over, over && !l.broken
 }

@@ -40,6 +40,8 @@ type Ledger struct {
 	forgone  int          // starts that have ended, and are not to be replaced
 	complete bool         // no start is alive that the ledger lacks
 	planned  bool         // Plan has returned all that the root needs to know
+	// seats are those that Seat has last returned. Nil stands for all.
+	seats []int
 
 	epoch
 }
@@ -47,7 +49,7 @@ type Ledger struct {
 // epoch is what is known of the last one.
 type epoch struct {
 	number  uint64
-	seats   []int // nil unless the root has said who is in it
+	known   bool  // the root has said who is in it
 	members int   // that are alive
 	done    []int // the seats whose member has exited with nil
 	broken  bool  // a member has ended otherwise
@@ -74,7 +76,7 @@ func (l *Ledger) Adopt(s *Start, seat int, number uint64) {
 		return
 	}
 	if s.Seat, s.Epoch = seat, number; number > l.number {
-		l.epoch = epoch{number: number}
+		l.epoch, l.seats = epoch{number: number}, []int{} // which differ from any
 	}
 	if l.Holds(s) {
 		l.members++
@@ -94,10 +96,10 @@ func (l *Ledger) Seat(m rootctl.Seated) (moved []*Start, resized []int) {
 	if m.Epoch != l.number { // or else a restarted root has found the group again
 		l.epoch = epoch{number: m.Epoch}
 	}
-	l.seats, l.members = nil, 0
+	l.known, l.members = true, 0
 	seated := make(map[*Start]bool, len(m.Members))
 	for _, holder := range m.Members {
-		l.seats = append(l.seats, holder.Rank)
+		resized = append(resized, holder.Rank)
 		s := l.starts[holder.Start]
 		if s == nil {
 			l.broken = l.broken || m.Epoch != before.number // it has ended as the epoch formed
@@ -119,10 +121,11 @@ func (l *Ledger) Seat(m rootctl.Seated) (moved []*Start, resized []int) {
 		}
 	}
 	slices.SortFunc(moved, func(a, b *Start) int { return cmp.Compare(a.Slot, b.Slot) })
-	if before.seats == nil && len(l.seats) == l.cfg.Size || slices.Equal(before.seats, l.seats) {
+	if m.Epoch == before.number || l.seats == nil && len(resized) == l.cfg.Size || slices.Equal(l.seats, resized) {
 		return moved, nil
 	}
-	return moved, slices.Clone(l.seats)
+	l.seats = slices.Clone(resized)
+	return moved, resized
 }
 
 // Resize sets the target. It asks for that many afresh, whoever was not replaced before.
@@ -143,7 +146,7 @@ func (l *Ledger) Close(slot int) {
 func (l *Ledger) Complete() { l.complete, l.planned = true, false }
 
 // Release records that a start is no longer needed, so that its exit is no failure.
-func (l *Ledger) Release(s *Start) { s.leaving, s.released = true, true }
+func (l *Ledger) Release(s *Start) { s.leaving, s.released, l.planned = true, true, false }
 
 // Rest keeps a slot empty until it is called again with false.
 func (l *Ledger) Rest(slot int, resting bool) {
@@ -183,9 +186,6 @@ func (l *Ledger) Balance() (vacant []int) {
 		for _, slot := range waiting[max(len(waiting)+missing, 0):] {
 			l.Close(slot)
 		}
-	}
-	if l.forgone > 0 { // a place that a failure has left empty is not the surplus members' to hand on
-		missing = min(missing, wanted-seated-len(waiting))
 	}
 	for slot := 0; slot < l.cfg.Size+l.cfg.Spares && len(vacant) < missing-len(l.resting); slot++ {
 		if free(slot) {

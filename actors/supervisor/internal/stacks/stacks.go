@@ -13,12 +13,26 @@ const (
 	maxFrames = 3
 )
 
-// callers are the functions that run a rank's work, the most telling first.
-var callers = []string{
-	library + ".callWork",
-	library + "/actors/supervisor.Func.Start.func1",
-	"github.com/asynkron/protoactor-go/actor.(*actorContext).InvokeUserMessage",
-	"main.main",
+// The functions that run a rank's work.
+const (
+	underRun   = library + ".callWork"
+	underFunc  = library + "/actors/supervisor.Func.Start.func1"
+	underActor = "github.com/asynkron/protoactor-go/actor.(*actorContext).InvokeUserMessage"
+	underMain  = "main.main"
+)
+
+// suspect is a kind of goroutine that may be the one that hangs.
+type suspect struct {
+	caller    string
+	inLibrary bool
+}
+
+// suspects has the most telling first. Where ranks share a process, those that are in a
+// call of the library wait for the one that is not.
+var suspects = []suspect{
+	{underRun, false}, {underFunc, false}, {underActor, false},
+	{underRun, true}, {underFunc, true},
+	{underMain, false}, {underMain, true},
 }
 
 type frame struct{ function, place string }
@@ -26,28 +40,19 @@ type frame struct{ function, place string }
 // Where returns the innermost frames of the user's code in the goroutine that runs the
 // work, such as "main.load (data.go:31), called from main.train (main.go:58)". The dump is
 // in the form of runtime.Stack, and may be cut short.
-//
-// Where several ranks share the process, it passes over those that wait in a call of the
-// library. It returns "" rather than guess between two places.
+// It returns "" rather than guess between two places.
 func Where(dump []byte) string {
 	goroutines := parse(string(dump))
-	for _, caller := range callers {
-		var inOwnCode, inLibrary []string
+	for _, kind := range suspects {
+		var places []string
 		for _, frames := range goroutines {
-			at := slices.IndexFunc(frames, func(f frame) bool { return f.function == caller })
+			at := slices.IndexFunc(frames, func(f frame) bool { return f.function == kind.caller })
 			first := slices.IndexFunc(frames[:at+1], frame.isUsers)
-			switch {
-			case first < 0:
-			case slices.ContainsFunc(frames[:first], frame.isLibrary):
-				inLibrary = append(inLibrary, describe(frames[first:at+1]))
-			default:
-				inOwnCode = append(inOwnCode, describe(frames[first:at+1]))
+			if first >= 0 && slices.ContainsFunc(frames[:first], frame.isLibrary) == kind.inLibrary {
+				places = append(places, describe(frames[first:at+1]))
 			}
 		}
-		if inOwnCode == nil {
-			inOwnCode = inLibrary
-		}
-		if places := slices.Compact(inOwnCode); len(places) == 1 {
+		if places = slices.Compact(places); len(places) == 1 {
 			return places[0]
 		} else if len(places) > 1 {
 			return ""
