@@ -8,7 +8,7 @@ MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-recovery bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -31,7 +31,7 @@ test-modules: ## Run the tests of the nested modules
 test-cluster: ## Run real launchers and networks in namespaces; needs root
 	PATH="$$PATH:$(CURDIR)/bin/conda/bin" go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
 
-prterun: ## Fetch prterun, which test-cluster needs and Debian 12 lacks; needs micromamba
+prterun: ## Fetch Open MPI 5, for test-cluster and bench-recovery; needs micromamba
 	test -x bin/conda/bin/prterun || micromamba create -qy -p "$(CURDIR)/bin/conda" -c conda-forge openmpi=5
 
 test-compat: ## Run jobs that mix this checkout with the first release; needs git history
@@ -64,10 +64,15 @@ bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h
 	go build -o bin/ ./cmd/muster ./bench/compare
 	$(ISOLATED) bin/compare $(ARGS)
 	$(MAKE) bench-checkpoint ARGS='$(CHECKPOINT_ARGS)'
+	$(MAKE) bench-recovery ARGS='$(RECOVERY_ARGS)'
 
 bench-checkpoint: ## Measure Save and Restore; ARGS=-h lists the flags, which bench takes as CHECKPOINT_ARGS
 	go build -o bin/ ./bench/checkpoint
 	$(ISOLATED) bin/checkpoint $(ARGS)
+
+bench-recovery: $(if $(wildcard bin/conda/bin/mpirun),bin/ulfm-driver) ## Measure shrinking and spares; ARGS=-h lists the flags, which bench takes as RECOVERY_ARGS
+	go build -o bin/ ./bench/recovery
+	$(ISOLATED) bin/recovery $(ARGS)
 
 bench-scale: ## Run up to 65,536 ranks; ARGS=-h lists the flags
 	go build -o bin/ ./cmd/muster ./bench/scale
@@ -76,6 +81,9 @@ bench-scale: ## Run up to 65,536 ranks; ARGS=-h lists the flags
 bin/mpi-driver: bench/drivers/mpi.cc bench/drivers/method.h
 	@mkdir -p bin
 	mpicxx.openmpi -std=c++17 -O2 -Wall -DOMPI_SKIP_MPICXX -o $@ $<
+
+bin/ulfm-driver: bench/drivers/ulfm.c
+	$(CC) -O2 -Wall -Ibin/conda/include -o $@ $< -Lbin/conda/lib -Wl,-rpath,"$(CURDIR)/bin/conda/lib" -lmpi
 
 bin/gloo-driver: bench/drivers/gloo.cc bench/drivers/method.h
 	@mkdir -p bin

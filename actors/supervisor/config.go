@@ -58,7 +58,8 @@ type Config struct {
 	Policy Policy
 	// MaxRestarts is how many incidents the whole gang may recover from. Failures
 	// that follow from another, before the group has formed again, are free. Zero
-	// means DefaultMaxRestarts: to allow none, use RestartNever.
+	// means DefaultMaxRestarts: to allow none, use RestartNever. A pool counts its
+	// incidents under that policy too.
 	MaxRestarts int
 	// RestartWindow is how long an incident counts against MaxRestarts. By default
 	// it counts for ever.
