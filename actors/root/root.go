@@ -102,6 +102,8 @@ func (r *root) Receive(ctx actor.Context) {
 		r.roster.Retire(m.Rank, m.Start, time.Now())
 	case rootctl.Plan:
 		r.roster.OnPlan(m, time.Now())
+	case rootctl.Shape:
+		r.roster.OnShape(m, time.Now())
 	case rootctl.Dead:
 		r.roster.OnDead(m, time.Now())
 	case rootctl.Flush:

@@ -124,7 +124,9 @@ func (c *Config) pooled() bool {
 }
 
 func (c *Config) fillDefaults() {
-	c.MaxRestarts = cmp.Or(c.MaxRestarts, DefaultMaxRestarts)
+	if _, exact := c.Member.(poolctl.ExactLimit); !exact {
+		c.MaxRestarts = cmp.Or(c.MaxRestarts, DefaultMaxRestarts)
+	}
 	c.Backoff = cmp.Or(c.Backoff, DefaultBackoff)
 	c.Grace = cmp.Or(c.Grace, DefaultGrace)
 	if c.Root.Listen == "" && c.Root.ID == (messages.ID{}) && c.Root.Net.Listen == "" && c.Root.Net.Interfaces == "" {

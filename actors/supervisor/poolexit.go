@@ -153,6 +153,9 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 		if charged {
 			p.last = incident{l.entry.Epoch, now}
 		}
+		if charged && p.supplied {
+			emit(ctx, poolctl.Charged{Incidents: s.budget.Attempt()})
+		}
 		if replaced {
 			p.replace(ctx, l.slot, exit, follows)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
@@ -115,6 +116,9 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 		emit(ctx, m)
 	}
 	s.root.id, s.root.listening = m.ID, true
+	if _, ok := s.cfg.Member.(poolctl.Exclusive); ok {
+		s.tellRoot(ctx, rootctl.Shape{Size: s.cfg.Size, MinSize: s.cfg.minSize(), Pooled: s.pool != nil})
+	}
 	if s.pool != nil { // a restarted root has forgotten the plan, and any Flush
 		s.pool.ledger.Replan()
 		s.pool.judgeAll(ctx)

@@ -29,7 +29,7 @@ func init() {
 	programs := map[string]func(context.Context, muster.Config) error{
 		"steady": steady, "barrier": barrier, "late": lateCulprit, "leaver": leaver, "saver": saver,
 		"announcer": announcer, "gentle": gentle, "quitter": quitter,
-		"panic": panicker,
+		"panic": panicker, "counter": counter,
 	}
 	cfg, err := muster.FromEnv()
 	if err == nil {

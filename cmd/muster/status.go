@@ -16,6 +16,8 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/cmd/muster/internal/display"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
+	"github.com/muster/muster/cmd/muster/internal/launch"
+	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
@@ -30,6 +32,7 @@ type statusOptions struct {
 	launcher, stacks  int
 	timeout           time.Duration
 	json, watch, each bool
+	net               muster.NetSettings
 }
 
 func newStatusCommand() *cobra.Command {
@@ -70,6 +73,11 @@ func (o statusOptions) run(cmd *cobra.Command) error {
 	if o.timeout <= 0 {
 		return errors.New("--timeout must be positive")
 	}
+	settings, err := environ.Env(os.Getenv).Settings()
+	if err != nil {
+		return err
+	}
+	o.net = settings.Net
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	for {
 		found, err := findJobs(o.tokenFile, o.launcher)
@@ -101,7 +109,7 @@ func (o statusOptions) printReports(ctx context.Context, out io.Writer, found []
 	var errs []error
 	for i, job := range found {
 		ctx, cancel := context.WithTimeout(ctx, o.timeout)
-		report, err := muster.Status(ctx, job.ID)
+		report, err := o.inspect(ctx, job)
 		cancel()
 		switch {
 		case err != nil:
@@ -113,7 +121,7 @@ func (o statusOptions) printReports(ctx context.Context, out io.Writer, found []
 			if i > 0 {
 				text.WriteString("\n")
 			}
-			text.WriteString(heading(job) + "\n" + display.Report(report, time.Now(), layout))
+			text.WriteString(heading(job) + "\n" + display.Job(report.Report, report.Census, time.Now(), layout))
 		}
 		if report.State != messages.JobEnded {
 			live++
@@ -123,6 +131,32 @@ func (o statusOptions) printReports(ctx context.Context, out io.Writer, found []
 		return 0, err
 	}
 	return live, errors.Join(errs...)
+}
+
+// snapshot is what the root and the launchers know of a job.
+type snapshot struct {
+	*messages.Report
+	jobs.Census
+}
+
+func (o statusOptions) inspect(ctx context.Context, job jobs.Job) (snapshot, error) {
+	answer := make(chan *jobs.Census, 1)
+	go func() { answer <- launch.Census(ctx, job.ID, o.net) }()
+	report, err := muster.Inspector{ID: job.ID, Net: o.net}.Status(ctx)
+	s := snapshot{report, jobs.Census{Processes: job.Processes}}
+	if census := <-answer; census != nil {
+		if s.Census = *census; errors.Is(err, muster.ErrNoRoot) { // ranks have none until they are started
+			s.Report, err = &messages.Report{State: messages.JobForming, Ranks: []messages.RankStatus{}, Verdict: "no rank has checked in yet"}, nil
+		}
+	}
+	switch {
+	case err != nil:
+	case s.LaunchersWaitFor != "" && s.State != messages.JobRunning:
+		s.Verdict = "the job waits for " + s.LaunchersWaitFor
+	case len(s.Ranks) == 0 && len(s.Processes) > 0:
+		s.Verdict += ", so the program does not use muster, or is still starting"
+	}
+	return s, err
 }
 
 func heading(job jobs.Job) string {
@@ -138,7 +172,7 @@ func (o statusOptions) printStacks(ctx context.Context, out io.Writer, found []j
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	stacks, err := muster.Stacks(ctx, found[0].ID, o.stacks)
+	stacks, err := muster.Inspector{ID: found[0].ID, Net: o.net}.Stacks(ctx, o.stacks)
 	if err != nil {
 		return err
 	}

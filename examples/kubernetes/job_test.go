@@ -1,4 +1,4 @@
-// Package kubernetes checks job.yaml against the real API types. It is a module
+// Package kubernetes checks the manifests against the real API types. It is a module
 // of its own, so that muster's users do not depend on them.
 package kubernetes
 
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	apps "k8s.io/api/apps/v1"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,12 +21,13 @@ type manifest struct {
 	secret  *core.Secret
 	service *core.Service
 	job     *batch.Job
+	root    *apps.Deployment
 }
 
 // decode refuses unknown and repeated fields, as the API server's strict mode does.
 func decode(text string) (m manifest, err error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(core.AddToScheme(scheme), batch.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(core.AddToScheme(scheme), batch.AddToScheme(scheme), apps.AddToScheme(scheme)); err != nil {
 		return m, err
 	}
 	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer()
@@ -41,6 +43,8 @@ func decode(text string) (m manifest, err error) {
 			m.service = object
 		case *batch.Job:
 			m.job = object
+		case *apps.Deployment:
+			m.root = object
 		default:
 			return m, fmt.Errorf("unexpected %v", kind)
 		}
@@ -51,9 +55,9 @@ func decode(text string) (m manifest, err error) {
 	return m, nil
 }
 
-func example(t *testing.T) string {
+func example(t *testing.T, file string) string {
 	t.Helper()
-	text, err := os.ReadFile("job.yaml")
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +65,7 @@ func example(t *testing.T) string {
 }
 
 func TestObjectsFitTogether(t *testing.T) {
-	m, err := decode(example(t))
+	m, err := decode(example(t, "job.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,7 +97,7 @@ func TestObjectsFitTogether(t *testing.T) {
 
 func TestDecodingIsStrict(t *testing.T) {
 	for _, typo := range []string{"subDomain: app", "subdomain: app\n      subdomain: app"} {
-		if _, err := decode(strings.Replace(example(t), "subdomain: app", typo, 1)); !runtime.IsStrictDecodingError(err) {
+		if _, err := decode(strings.Replace(example(t, "job.yaml"), "subdomain: app", typo, 1)); !runtime.IsStrictDecodingError(err) {
 			t.Errorf("%q: got %v, want a strict decoding error", typo, err)
 		}
 	}

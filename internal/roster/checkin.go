@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -29,6 +30,7 @@ type admission struct {
 	retirees       retirees
 	conflict       conflict
 	levels         levelBounds
+	shape          rootctl.Shape // zero unless a supervisor has stated it
 }
 
 // conflict is a mistake in how the job was launched. Ranks that arrive a moment
@@ -61,6 +63,8 @@ func (r *admission) checkIn(c *claim, now time.Time) {
 	switch {
 	case size < 1 || size > limits.Size || c.rank >= size || c.rank < 0 && !c.GetAnySeat() || c.minSize() > size:
 		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, nil, "rank %d of %d to %d is out of range", c.rank, c.minSize(), size))
+	case r.misfit(c) != nil:
+		r.refuse(c, r.misfit(c))
 	case r.plannedMinSize != 0 && c.minSize() != r.plannedMinSize:
 		r.refuse(c, fault.Refusal(wire.Refusal_REJECTED, blame(c), "two values of MinSize: the supervisor says %d, but %s says %d",
 			r.plannedMinSize, fault.Who(c.member()), c.minSize()))

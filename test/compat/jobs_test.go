@@ -5,7 +5,6 @@ package compat
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -140,15 +139,10 @@ func (j job) run(t *testing.T, l layout) map[seat]account {
 func TestBothReleasesJoinAJobThatItsLauncherNames(t *testing.T) {
 	for _, r := range releases {
 		t.Run(string(r)+" rank 0", func(t *testing.T) {
-			free, err := net.Listen("tcp", "127.0.0.1:0")
-			if err != nil {
-				t.Fatal(err)
-			}
-			_ = free.Close() // it has accepted nothing
-			sh := newShell(t)
+			sh, addr := newShell(t), freeAddr(t)
 			var tasks sync.WaitGroup
 			for rank, r := range []release{r, r.other()} {
-				task := sh.command("MUSTER_ADDR="+free.Addr().String(), "SLURM_JOB_ID=500", "SLURM_STEP_ID=64",
+				task := sh.command("MUSTER_ADDR="+addr, "SLURM_JOB_ID=500", "SLURM_STEP_ID=64",
 					"SLURM_STEP_NUM_TASKS=2", fmt.Sprint("SLURM_PROCID=", rank), r.worker())
 				tasks.Go(func() {
 					if out, err := task.Output(); err != nil || !strings.Contains(string(out), string(r)) {

@@ -22,6 +22,8 @@ const (
 	pause   = 50 * time.Millisecond
 )
 
+var resizes = flag.Bool("resizes", false, "call AllowResize after each exchange")
+
 func main() {
 	until := flag.String("until", "/", "repeat the exchange until this `file` exists")
 	flag.Parse()
@@ -61,6 +63,11 @@ func work(ctx context.Context, g *muster.Group, until string) error {
 		}
 		if done[0] == 1 {
 			return nil
+		}
+		if *resizes {
+			if err := g.AllowResize(ctx); err != nil {
+				return err
+			}
 		}
 		time.Sleep(pause)
 	}

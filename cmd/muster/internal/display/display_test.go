@@ -10,6 +10,7 @@ import (
 	"github.com/fatih/color"
 
 	"github.com/muster/muster/cmd/muster/internal/display"
+	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/diagnose"
 	"github.com/muster/muster/messages"
 )
@@ -48,7 +49,7 @@ RANKS      STATE    HOST       PID       FOR  WAITING IN
 
 verdict: rank 5 has not entered barrier #17; 63 ranks have waited 42s
 `
-	if got := display.Report(stalled(64, 5, inBarrier), now, display.Options{Width: 80, Height: 24}); got != want {
+	if got := display.Job(stalled(64, 5, inBarrier), jobs.Census{}, now, display.Options{Width: 80, Height: 24}); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -59,7 +60,7 @@ func TestAnyJobFitsOneScreenAndShowsTheCulprit(t *testing.T) {
 		for _, wait := range []func(int) messages.Wait{inBarrier, chain} {
 			r := stalled(size, size-1, wait)
 			for _, o := range []display.Options{{Width: 80, Height: 24}, {Width: 200, Height: 50}, {Width: 60, Height: 15}} {
-				text, height := display.Report(r, now, o), 0
+				text, height := display.Job(r, jobs.Census{}, now, o), 0
 				for line := range strings.Lines(text) {
 					height += 1 + max(utf8.RuneCountInString(line)-2, 0)/o.Width
 				}
@@ -72,7 +73,7 @@ func TestAnyJobFitsOneScreenAndShowsTheCulprit(t *testing.T) {
 }
 
 func TestEachRankGetsARow(t *testing.T) {
-	text := display.Report(stalled(100, 5, inBarrier), now, display.Options{Each: true})
+	text := display.Job(stalled(100, 5, inBarrier), jobs.Census{}, now, display.Options{Each: true})
 	if n := strings.Count(text, "node-"); n != 100 {
 		t.Errorf("%d rows:\n%s", n, text)
 	}
@@ -82,7 +83,7 @@ func TestTextFromPeersStaysText(t *testing.T) {
 	const hostile = "\x1b[2J\n\t\u009b"
 	r := stalled(2, 1, func(int) messages.Wait { return messages.Wait{Op: hostile, Group: hostile} })
 	r.State, r.Verdict, r.Ranks[0].Host, r.Ranks[1].Note, r.Ranks[1].State = hostile, hostile, hostile, hostile, hostile
-	if text := display.Report(r, now, display.Options{}); strings.ContainsAny(text, "\x1b\t\u009b") || strings.Count(text, "\n") != 7 {
+	if text := display.Job(r, jobs.Census{}, now, display.Options{}); strings.ContainsAny(text, "\x1b\t\u009b") || strings.Count(text, "\n") != 7 {
 		t.Errorf("%q", text)
 	}
 }

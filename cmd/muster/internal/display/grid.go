@@ -23,6 +23,7 @@ var blame = look{"at fault", "!", color.New(color.FgHiRed, color.Bold)}
 
 // looks run from the least alarming to the most.
 var looks = []look{
+	{messages.RankVacant, ".", color.New(color.FgHiBlack)},
 	{messages.RankClosed, "-", color.New(color.FgHiBlack)},
 	{messages.RankRunning, "▪", color.New(color.FgGreen)},
 	{messages.RankJoining, "j", color.New(color.FgCyan)},

@@ -49,6 +49,9 @@ func doing(status *messages.RankStatus) string {
 	for _, w := range status.Waits {
 		parts = append(parts, diagnose.Describe(w))
 	}
+	if status.Leaving {
+		parts = append(parts, "(waits to leave)")
+	}
 	if status.Note != "" {
 		parts = append(parts, "("+status.Note+")")
 	}

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -35,6 +36,8 @@ type Job struct {
 	Command string
 	Size    int
 	Started time.Time
+	// Processes are those that the launcher runs.
+	Processes []Process `json:"-"`
 }
 
 type entry struct {
@@ -45,8 +48,25 @@ type entry struct {
 // Dir returns the directory of the list.
 func Dir() string { return filepath.Join(os.TempDir(), fmt.Sprintf("muster-%d", os.Getuid())) }
 
-// Register lists a job of this process until remove is called or the process dies.
-func Register(id messages.ID, size int, command []string) (remove func(), err error) {
+// Listing is the entry of a job of this process.
+type Listing struct {
+	file    *os.File
+	mu      sync.Mutex
+	removed bool
+}
+
+// Remove takes the job off the list. If that fails, List does once this process ends.
+func (l *Listing) Remove() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.removed = true
+	removeProcesses(l.file.Name())
+	_ = l.file.Close()
+	_ = os.Remove(l.file.Name())
+}
+
+// Register lists a job of this process until it is removed or the process dies.
+func Register(id messages.ID, size int, command []string) (*Listing, error) {
 	if err := os.Mkdir(Dir(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
@@ -57,20 +77,16 @@ func Register(id messages.ID, size int, command []string) (remove func(), err er
 	if err != nil {
 		return nil, err
 	}
-	remove = func() {
-		// If either fails, List takes the entry for stale once this process ends.
-		_ = file.Close()
-		_ = os.Remove(file.Name())
-	}
+	listing := &Listing{file: file}
 	job := Job{PID: os.Getpid(), Command: fault.Text(strings.Join(command, " ")), Size: size, Started: time.Now()}
 	if err = hold(file); err == nil {
 		err = json.NewEncoder(file).Encode(entry{job, id.Token()})
 	}
 	if err != nil {
-		remove()
+		listing.Remove()
 		return nil, err
 	}
-	return remove, nil
+	return listing, nil
 }
 
 // List returns the running jobs, oldest first, and deletes the entries of
@@ -111,6 +127,7 @@ func read(path string) (job Job, live bool) {
 	if err := json.NewDecoder(io.LimitReader(file, maxEntry)).Decode(&e); err != nil {
 		return Job{}, false
 	}
+	e.Processes = readProcesses(path)
 	e.ID, err = messages.ParseID(e.Token)
 	return e.Job, err == nil
 }

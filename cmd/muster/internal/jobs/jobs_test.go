@@ -21,7 +21,7 @@ func TestOnlyLiveJobsAreListed(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	id, err := messages.NewID("127.0.0.1:1", "secret")
 	must(t, err)
-	remove, err := Register(id, 4, []string{"train", "\x1b[2J"})
+	listing, err := Register(id, 4, []string{"train", "\x1b[2J"})
 	must(t, err)
 
 	files, err := filepath.Glob(filepath.Join(Dir(), "*"))
@@ -39,7 +39,7 @@ func TestOnlyLiveJobsAreListed(t *testing.T) {
 	if err != nil || len(list) != 1 || list[0].ID != id || list[0].PID != os.Getpid() || list[0].Command != `train \x1b[2J` {
 		t.Errorf("got %+v, %v", list, err)
 	}
-	remove()
+	listing.Remove()
 	if left, err := os.ReadDir(Dir()); err != nil || len(left) != 0 {
 		t.Errorf("left behind: %v, %v", left, err)
 	}

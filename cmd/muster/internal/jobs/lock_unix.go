@@ -27,6 +27,7 @@ func heldElseRemove(path string) bool {
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
 		return true
 	}
+	removeProcesses(path)
 	_ = os.Remove(path) // another List may have been quicker
 	return false
 }

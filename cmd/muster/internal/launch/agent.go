@@ -3,12 +3,12 @@ package launch
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
-	"github.com/muster/muster/internal/process"
 )
 
 // agent carries out the coordinator's orders on one node.
@@ -25,7 +25,7 @@ type agent struct {
 
 type agentLife struct {
 	order
-	process *process.Process
+	child *child
 }
 
 func newAgent(l *launcher) *agent {
@@ -33,7 +33,7 @@ func newAgent(l *launcher) *agent {
 }
 
 func (a *agent) hello() hello {
-	return hello{Instance: a.instance, Rules: rules{a.policy(), a.MaxRestarts}, Ranks: a.Ranks, Job: a.job, Report: a.report()}
+	return hello{Instance: a.instance, Rules: rules{a.policy(), a.MaxRestarts}, Ranks: a.Ranks.Max, Job: a.job, Report: a.report()}
 }
 
 func (a *agent) report() report {
@@ -72,6 +72,9 @@ func (a *agent) obey(ctx context.Context, g *muster.Group) (outcome, error) {
 			return outcome{}, err
 		}
 		a.console.say(o.Notes...)
+		for _, s := range o.Stacks {
+			a.host.saveStacks(s)
+		}
 		if o.Interrupt != nil {
 			a.cancel(*o.Interrupt)
 		}
@@ -99,23 +102,17 @@ func (a *agent) carryOut(o orders) error {
 			life = &agentLife{}
 			a.lives[want.Rank] = life
 			a.record(lifeReport{Rank: want.Rank, Attempt: want.Attempt})
-			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt, StartID: want.StartID}
-			started := make(chan *process.Process, 1)
-			life.process = a.host.start(seat, want.Rank-first, want.MasterPort, func(err error) {
-				r := exitReport(want, a.NodeRank, err)
+			seat := supervisor.Seat{ID: id, Rank: want.Rank, Size: size, Attempt: want.Attempt, StartID: want.StartID, Slot: want.Rank - first}
+			at := layout{Node: a.NodeRank, Nodes: a.Nodes.Max, MasterPort: want.MasterPort, Restarts: want.Attempt}
+			started := make(chan *child, 1)
+			life.child = a.host.start(seat, at, func(err error) {
+				r := exitReport(want, fmt.Sprint("node ", a.NodeRank), err)
 				r.Spared = (<-started).Spared()
 				a.record(r)
 			})
-			started <- life.process
+			started <- life.child
 		}
-		if want.Stop && !life.Stop {
-			life.process.Stop()
-		}
-		if want.Frozen > life.Frozen {
-			life.process.KillFrozen()
-		} else if want.Kill && want.Frozen == 0 {
-			life.process.Kill()
-		}
+		life.child.obey(life.order, want)
 		life.order = want
 	}
 	return nil

@@ -145,10 +145,10 @@ func (c *console) conclude(ctx context.Context, end outcome) int {
 }
 
 // streams returns the stdout and stderr of a rank's process. Close both.
-func (c *console) streams(rank int, raw bool) (stdout, stderr *stream) {
+func (c *console) streams(raw bool) (stdout, stderr *stream) {
 	open := func(o *outlet, to io.Writer) *stream {
 		o.hold()
-		return &stream{outlet: o, to: to, raw: raw, prefix: fmt.Sprintf("[%d] ", rank)}
+		return &stream{outlet: o, to: to, raw: raw}
 	}
 	return open(c.out, c.stdout), open(c.err, c.stderr)
 }

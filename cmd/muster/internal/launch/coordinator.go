@@ -40,6 +40,7 @@ type nodeState struct {
 	first, end int // its ranks
 	stale      bool
 	notes      []string
+	stacks     []stacks
 }
 
 type remoteLife struct {
@@ -82,6 +83,8 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 				c.formed(e.Epoch)
 			case messages.Finished:
 				c.finished()
+			case messages.MemberEvicted:
+				c.evicted(e)
 			case messages.Restarted:
 				c.restarted(e.Attempt, restartLine(e, l.MaxRestarts))
 			}
@@ -125,16 +128,10 @@ func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(err
 }
 
 func (l *remoteLife) Stop() { l.change(func(o *order) { o.Stop = true }) }
-func (l *remoteLife) Kill() { l.change(func(o *order) { o.Kill, o.Frozen = true, 0 }) }
+func (l *remoteLife) Kill() { l.change((*order).kill) }
 
 // KillFrozen implements process.Freezable.
-func (l *remoteLife) KillFrozen() {
-	l.change(func(o *order) {
-		if !o.Kill || o.Frozen > 0 {
-			o.Kill, o.Frozen = true, o.Frozen+1
-		}
-	})
-}
+func (l *remoteLife) KillFrozen() { l.change((*order).killFrozen) }
 
 // Spared implements process.Freezable.
 func (l *remoteLife) Spared() bool { return l.spared }
@@ -232,9 +229,24 @@ func (c *coordinator) restarted(restarts int, line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.job.Restarts = max(c.job.Restarts, restarts)
+	c.note(line)
+}
+
+func (c *coordinator) evicted(e messages.MemberEvicted) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for node := range c.nodes {
+		if n := &c.nodes[node]; e.Member.Rank >= n.first && e.Member.Rank < n.end {
+			n.stacks = append(n.stacks, stacksOf(e))
+		}
+	}
+	c.note(evictionLines(e)...)
+}
+
+func (c *coordinator) note(lines ...string) {
 	for node := range c.nodes {
 		if n := &c.nodes[node]; len(n.notes) < maxNotes {
-			n.notes = append(n.notes, line)
+			n.notes = append(n.notes, lines...)
 		}
 	}
 	c.touchAll()
@@ -256,8 +268,8 @@ func (c *coordinator) orders(node int) (o orders, changed bool) {
 	if !n.stale {
 		return orders{}, false
 	}
-	o = orders{Job: c.job, Notes: n.notes, Interrupt: c.interrupt, Outcome: c.outcome}
-	n.stale, n.notes = false, nil
+	o = orders{Job: c.job, Notes: n.notes, Stacks: n.stacks, Interrupt: c.interrupt, Outcome: c.outcome}
+	n.stale, n.notes, n.stacks = false, nil, nil
 	for _, life := range c.lives[n.first:n.end] {
 		if life != nil {
 			life.sent = true

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,18 +10,22 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/process"
 )
 
-// host runs the ranks of this launcher.
+// host runs the processes of this launcher.
 type host struct {
 	opts    Options
+	name    string
 	program *exec.Cmd // never started: it holds the result of the search of PATH
 	environ []string
 	console *console
+	changed bell // rings when a process starts, ends or moves to another seat
 
 	mu      sync.Mutex
-	running map[int]*process.Process // by rank
+	running map[int]*child // by slot
+	last    map[int]*child // whether or not it is running
 	killed  bool
 	exits   sync.WaitGroup
 }
@@ -30,51 +33,83 @@ type host struct {
 func newHost(o Options, environ []string, out *console) *host {
 	// Under an outer torchrun, this would keep rank 0 from opening MASTER_PORT.
 	environ = slices.DeleteFunc(environ, func(v string) bool { return strings.HasPrefix(v, "TORCHELASTIC_USE_AGENT_STORE=") })
-	environ = append(defaultEnviron(o.Ranks, environ), environ...) // the last of a name wins
+	environ = slices.Concat(defaultEnviron(o.Ranks.Max, environ), environ, o.timeoutsEnviron()) // the last of a name wins
 	return &host{
-		opts: o, program: exec.Command(o.Command[0], o.Command[1:]...), environ: environ,
-		console: out, running: map[int]*process.Process{},
+		opts: o, name: hostName(), program: exec.Command(o.Command[0], o.Command[1:]...), environ: environ,
+		console: out, changed: newBell(), running: map[int]*child{}, last: map[int]*child{},
 	}
 }
 
-// start starts a rank whose last process has exited. It does not block.
-func (h *host) start(seat supervisor.Seat, localRank, masterPort int, exit func(error)) *process.Process {
-	stdout, stderr := h.console.streams(seat.Rank, h.opts.Raw)
-	log := newLogFile(h.opts.LogDir, seat, h.console)
+// start starts a process in a slot of this host whose last one has exited. It does not block.
+func (h *host) start(seat supervisor.Seat, at layout, exit func(error)) *child {
+	stdout, stderr := h.console.streams(h.opts.Raw)
+	c := &child{
+		startID: seat.StartID, slot: seat.Slot, attempt: seat.Attempt, started: time.Now(), log: newLogFile(h.opts.LogDir, seat, h.console),
+		stdout: newSeatStream(stdout, seat.Slot, seat.Rank), stderr: newSeatStream(stderr, seat.Slot, seat.Rank),
+	}
+	c.seat.Store(int64(seat.Rank))
 	cmd := &exec.Cmd{
 		Path: h.program.Path, Args: h.program.Args, Err: h.program.Err,
-		Env:    slices.Concat(h.environ, seat.Environ(), h.torchrunEnviron(seat, localRank, masterPort)),
-		Stdout: stdout, Stderr: stderr,
+		Env:    slices.Concat(h.environ, seat.Environ(), h.torchrunEnviron(seat, at)),
+		Stdout: c.stdout, Stderr: c.stderr,
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.exits.Add(1)
-	p := process.Start(cmd, process.Hooks{
-		Log:         log,
+	c.Process = process.Start(cmd, process.Hooks{
+		Log:         c.log,
 		CloseOutput: true,
-		Started:     func(int) { log.open() },
-		Notice:      func(text string) { h.console.say(fmt.Sprintf("rank %d %s", seat.Rank, text)) },
+		Started: func(pid int) {
+			c.pid.Store(int64(pid))
+			h.changed.ring()
+			c.log.open()
+		},
+		Notice: func(text string) { h.console.say(c.name() + " " + text) },
 		Exit: func(err error) {
 			defer h.exits.Done()
 			h.mu.Lock()
-			delete(h.running, seat.Rank)
+			delete(h.running, c.slot)
 			h.mu.Unlock()
-			log.close()
+			h.changed.ring()
+			c.log.close()
 			exit(err)
 		},
 	})
-	h.running[seat.Rank] = p
+	h.running[c.slot], h.last[c.slot] = c, c
 	if h.killed {
-		p.KillNow()
+		c.KillNow()
 	}
-	return p
+	return c
+}
+
+// seat says which seat a start holds from now on, or AnyRank.
+func (h *host) seat(startID string, seat int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, c := range h.last {
+		if c.startID == startID && c.sit(seat) {
+			h.changed.ring()
+		}
+	}
+}
+
+func (h *host) processes() (list []jobs.Process) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, c := range h.running {
+		if pid := int(c.pid.Load()); pid != 0 {
+			list = append(list, jobs.Process{Rank: int(c.seat.Load()), Host: h.name, PID: pid, Attempt: c.attempt, Started: c.started})
+		}
+	}
+	slices.SortFunc(list, bySeat)
+	return list
 }
 
 func (h *host) each(do func(*process.Process)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, p := range h.running {
-		do(p)
+	for _, c := range h.running {
+		do(c.Process)
 	}
 }
 

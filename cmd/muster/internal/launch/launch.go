@@ -3,22 +3,24 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/environ"
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/messages"
-	"github.com/muster/muster/netio"
 )
 
 type launcher struct {
@@ -29,7 +31,9 @@ type launcher struct {
 	log      zerolog.Logger
 	host     *host
 	cancel   context.CancelCauseFunc // stops the job, given an interrupt
-	unlist   func()
+	leaving  atomic.Bool             // SIGTERM has asked a worker to leave the job
+	listed   sync.Once
+	listing  *jobs.Listing
 	claim    io.Closer // on the port of the job's root, for as long as the process runs
 }
 
@@ -97,70 +101,62 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 }
 
 func (l *launcher) run(ctx context.Context) outcome {
-	var end outcome
-	if l.Nodes == 1 {
-		end = l.runAlone(ctx)
-	} else {
-		end = l.runNode(ctx)
+	defer l.unlist()
+	switch {
+	case l.headed:
+		return l.runWorker(ctx)
+	case l.Nodes.Max == 1:
+		return l.runAlone(ctx)
 	}
-	if l.unlist != nil {
-		l.unlist()
-	}
-	return end
+	return l.runNode(ctx)
 }
 
-func (l *launcher) runAlone(ctx context.Context) outcome {
-	member := &localMember{host: l.host}
-	defer member.port.release()
-	jobRoot := root.Config{Listen: "127.0.0.1:0", Net: netio.Settings{TCPOnly: l.settings.Net.TCPOnly}}
-	if l.settings.Net.Family == netio.IPv6 {
-		jobRoot.Listen = "[::1]:0"
+func (l *launcher) terms() terms {
+	t := terms{
+		Nodes: l.Nodes, Ranks: l.Ranks.Max, Spares: l.Spares, Restart: l.Restart, MaxRestarts: l.MaxRestarts, Grace: l.Grace, NodeTimeout: l.NodeTimeout,
+		VacancyTimeout: cmp.Or(l.settings.VacancyTimeout, limits.VacancyTimeout), StuckTimeout: l.settings.StuckTimeout,
+		FailureTimeout: cmp.Or(l.settings.FailureTimeout, limits.FailureTimeout),
 	}
-	return judge(supervisor.Run(ctx, nil, l.gang(l.Ranks, member, jobRoot), func(event any) {
-		switch e := event.(type) {
-		case messages.Listening:
-			l.list(e.ID, l.Ranks)
-		case messages.Restarted:
-			l.console.say(restartLine(e, l.MaxRestarts))
-		}
-	}))
+	t.VacancyTimeout = cmp.Or(l.VacancyTimeout, &t.VacancyTimeout).Truncate(time.Microsecond) // Settings has 1 ns for 0
+	t.StuckTimeout = *cmp.Or(l.StuckTimeout, &t.StuckTimeout)
+	return t
 }
 
 func (l *launcher) gang(size int, member supervisor.Member, jobRoot root.Config) supervisor.Config {
-	// The root's warnings would repeat the launcher's own lines, or speak of a
-	// group to a program that forms none.
-	if jobRoot.Logger = l.log; l.log.GetLevel() == zerolog.WarnLevel {
-		jobRoot.Logger = l.log.Level(zerolog.ErrorLevel)
-	}
+	jobRoot.Logger = rootLogger(l.log)
 	return supervisor.Config{
 		Size: size, Member: member, Root: jobRoot,
 		Policy: l.policy(), MaxRestarts: l.MaxRestarts, Grace: l.Grace, Drain: true,
 	}
 }
 
-// list lets muster status find the job.
+// rootLogger leaves out the root's warnings. They would repeat the launcher's own lines,
+// or speak of a group to a program that forms none.
+func rootLogger(log zerolog.Logger) zerolog.Logger {
+	if log.GetLevel() == zerolog.WarnLevel {
+		return log.Level(zerolog.ErrorLevel)
+	}
+	return log
+}
+
+// list lets muster status find the job, and this host's processes.
 func (l *launcher) list(id messages.ID, size int) {
-	if l.unlist != nil {
-		return
-	}
-	var err error
-	if l.unlist, err = jobs.Register(id, size, l.Command); err != nil {
-		l.unlist = func() {}
-		l.console.say("muster status will not find this job: " + err.Error())
-	}
+	l.listed.Do(func() {
+		var err error
+		if l.listing, err = jobs.Register(id, size, l.Command); err != nil {
+			l.console.say("muster status will not find this job: " + err.Error())
+			return
+		}
+		go l.host.changed.each(context.Background(), func() error {
+			defer time.Sleep(tick)                    // so that a large job's starts share a write
+			_ = l.listing.Publish(l.host.processes()) // the job does not depend on it
+			return nil
+		})
+	})
 }
 
-// localMember runs every rank on this host.
-type localMember struct {
-	host *host
-	port masterPort
-}
-
-func (m *localMember) Start(_ actor.Context, seat supervisor.Seat, exit func(error)) supervisor.Handle {
-	port, err := m.port.of(seat.Attempt)
-	if err != nil {
-		exit(err)
-		return nil
+func (l *launcher) unlist() {
+	if l.listing != nil {
+		l.listing.Remove()
 	}
-	return m.host.start(seat, seat.Rank, port, exit)
 }

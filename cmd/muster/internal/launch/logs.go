@@ -6,9 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/messages"
 )
 
 func makeLogDir(dir string) error {
@@ -25,26 +27,72 @@ func makeLogDir(dir string) error {
 // logFile keeps the bytes of one process's two streams, if there is a log
 // directory. Its first error is reported and ends the log, but not the rank.
 type logFile struct {
-	open   func() *os.File // nil if there is no file
-	report func(error)
+	dir     string
+	attempt int
+	open    func() *os.File // nil if there is no file
+	report  func(error)
 
 	mu    sync.Mutex
+	named bool // after a seat
 	ended bool
 }
 
+func logName(rank, attempt int, ending string) string {
+	return fmt.Sprintf("rank-%d.attempt-%d.%s", rank, attempt, ending)
+}
+
 func newLogFile(dir string, seat supervisor.Seat, out *console) *logFile {
-	log := &logFile{report: func(err error) { out.say("--log-dir: " + err.Error()) }}
+	log := &logFile{dir: dir, attempt: seat.Attempt, named: seat.Rank != messages.AnyRank, report: func(err error) { out.say("--log-dir: " + err.Error()) }}
+	name := logName(seat.Rank, seat.Attempt, "log")
+	if !log.named { // hosts may share the directory
+		name = fmt.Sprintf("slot-%d.%.8s.log", seat.Slot, strings.ToLower(filepath.Base(seat.StartID)))
+	}
 	log.open = sync.OnceValue(func() *os.File {
 		if dir == "" {
 			return nil
 		}
-		file, err := createKeepingOld(filepath.Join(dir, fmt.Sprintf("rank-%d.attempt-%d.log", seat.Rank, seat.Attempt)))
+		file, err := createKeepingOld(filepath.Join(dir, name))
 		if err != nil {
 			log.report(err)
 		}
 		return file
 	})
 	return log
+}
+
+// nameAfter renames the log of a pool's member after the first seat that it holds.
+func (l *logFile) nameAfter(seat int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	file := l.open()
+	if file == nil || l.named {
+		return
+	}
+	l.named = true
+	placeholder, err := createKeepingOld(filepath.Join(l.dir, logName(seat, l.attempt, "log")))
+	if err == nil {
+		err = errors.Join(placeholder.Close(), os.Rename(file.Name(), placeholder.Name()))
+	}
+	if err != nil {
+		l.report(err)
+	}
+}
+
+// saveStacks keeps those of an evicted rank, if there are any and a log directory.
+func (h *host) saveStacks(s stacks) {
+	if h.opts.LogDir == "" || len(s.Text) == 0 {
+		return
+	}
+	file, err := createKeepingOld(filepath.Join(h.opts.LogDir, logName(s.Rank, s.Attempt, "stacks")))
+	if err == nil {
+		_, err = file.Write(s.Text)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		h.console.say("--log-dir: " + err.Error())
+	} else {
+		h.console.say(fmt.Sprintf("the stacks of rank %d are in %s", s.Rank, file.Name()))
+	}
 }
 
 // createKeepingOld creates a file. One that has the name already becomes path.1,

@@ -63,7 +63,7 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 	leave := n.spreadInterrupt(ctx)
 	defer func() { leave(shared) }()
 	cfg := muster.Config{
-		ID: id, Rank: n.NodeRank, Size: n.Nodes, Net: n.settings.Net,
+		ID: id, Rank: n.NodeRank, Size: n.Nodes.Max, Net: n.settings.Net,
 		FailureTimeout: n.settings.FailureTimeout, Logger: n.log.With().Str("group", "launchers").Logger(),
 	}
 	// The top of a range is left for the job's root, which must get its port back
@@ -119,7 +119,7 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 
 func (n *node) openRelay(ctx context.Context, cfg netio.Config) {
 	// In a narrow range, the ranks, the group and the job's root come first.
-	if ports := n.settings.Net.Ports; ports.Last != 0 && ports.Last-ports.First+1 < n.Ranks+3 {
+	if ports := n.settings.Net.Ports; ports.Last != 0 && ports.Last-ports.First+1 < n.Ranks.Max+3 {
 		return
 	}
 	if err := n.relay.listen(ctx, cfg, n.cancel); err != nil {

@@ -72,7 +72,9 @@ func (j job) size() int {
 type orders struct {
 	Job   job
 	Lives []order
-	Notes []string // to print; unlike the rest, each is sent once
+	// Unlike the rest, each of these is sent once.
+	Notes  []string // to print
+	Stacks []stacks
 	// Interrupt lets each launcher end by itself, should another be lost meanwhile.
 	Interrupt *interrupt
 	Outcome   *outcome
@@ -86,6 +88,14 @@ type order struct {
 	// Frozen counts the times that the rank has stopped responding, while that is the
 	// only reason for Kill. A debugger may then excuse it.
 	Frozen int
+}
+
+func (o *order) kill() { o.Kill, o.Frozen = true, 0 }
+
+func (o *order) killFrozen() {
+	if !o.Kill || o.Frozen > 0 {
+		o.Kill, o.Frozen = true, o.Frozen+1
+	}
 }
 
 type report struct {
@@ -125,11 +135,11 @@ func (e *remoteError) Is(target error) bool {
 	return e.CannotStart && target == messages.ErrCannotStart || e.abandoned && target == rootctl.ErrAbandoned
 }
 
-func exitReport(o order, node int, err error) lifeReport {
+func exitReport(o order, where string, err error) lifeReport {
 	r := lifeReport{Rank: o.Rank, Attempt: o.Attempt, Exited: true}
 	var isExit bool
 	if r.Exit, isExit = errors.AsType[*messages.ExitError](err); err != nil && !isExit {
-		r.Other = &remoteError{Text: fmt.Sprintf("on node %d %v", node, err), Code: exitCode(err), CannotStart: errors.Is(err, messages.ErrCannotStart)}
+		r.Other = &remoteError{Text: fmt.Sprintf("on %s %v", where, err), Code: exitCode(err), CannotStart: errors.Is(err, messages.ErrCannotStart)}
 	}
 	return r
 }

@@ -18,13 +18,17 @@ const echo = 250 * time.Millisecond
 // interrupt is why a job was cancelled.
 type interrupt struct {
 	Signal syscall.Signal
-	Node   int // -1 in a job on one host
+	Node   int // -1 unless the launchers have numbers
+	// On says where else the signal came, such as "node-b pid 977".
+	On string `json:",omitempty"`
 }
 
 func (i interrupt) Error() string {
 	text := fmt.Sprintf("stopped by signal %d (%v)", i.Signal, i.Signal)
 	if i.Node >= 0 {
 		text += fmt.Sprintf(" to the launcher of node %d", i.Node)
+	} else if i.On != "" {
+		text += " on " + i.On
 	}
 	return text
 }
@@ -47,7 +51,7 @@ func Heeded(signals ...os.Signal) []os.Signal {
 }
 
 // watchSignals passes warnings on to the ranks, and stops the job at the first other
-// signal. A later one kills the ranks.
+// signal, except that SIGTERM has a worker leave it. A later one kills the ranks.
 func (l *launcher) watchSignals() {
 	// A write to a closed stdout must fail, not end the launcher. Ignoring the
 	// signal would do that too, but the ranks would inherit it.
@@ -58,9 +62,11 @@ func (l *launcher) watchSignals() {
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, append(Heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP), warnings...)...)
-	node := l.NodeRank
-	if l.Nodes == 1 {
-		node = -1
+	here := interrupt{Node: -1}
+	if l.headed {
+		here.On = identity{Host: l.host.name, PID: os.Getpid()}.String()
+	} else if l.Nodes.Max > 1 {
+		here.Node = l.NodeRank
 	}
 	go func() {
 		var first time.Time
@@ -71,9 +77,12 @@ func (l *launcher) watchSignals() {
 				if !l.host.warn(sig) {
 					l.console.say(fmt.Sprintf("no rank here handles signal %d (%v), so none was sent it", number, number))
 				}
-			case first.IsZero():
+			case sig == syscall.SIGTERM && l.headed && l.NodeRank != 0 && first.IsZero():
 				first = time.Now()
-				l.cancel(interrupt{number, node})
+				l.leaving.Store(true)
+			case first.IsZero(), sig == syscall.SIGINT && l.leaving.Load() && here.Signal == 0:
+				first, here.Signal = time.Now(), number
+				l.cancel(here)
 			case time.Since(first) > echo && sig != syscall.SIGHUP:
 				l.host.kill()
 			}

@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"cmp"
+	"maps"
 	"net"
 	"runtime"
 	"slices"
@@ -8,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/messages"
 )
 
 // defaultEnviron returns the variables that a rank gets unless the user has set them.
@@ -31,22 +34,48 @@ func defaultEnviron(ranks int, users []string) []string {
 	return environ
 }
 
-func (h *host) torchrunEnviron(seat supervisor.Seat, localRank, masterPort int) []string {
-	master, _, _ := net.SplitHostPort(seat.ID.Addr()) // an ID's address is well formed
-	environ := []string{"MASTER_ADDR=" + master, "ROLE_NAME=default"}
-	for name, value := range map[string]int{
-		"MASTER_PORT":                masterPort,
-		"RANK":                       seat.Rank,
-		"WORLD_SIZE":                 seat.Size,
-		"ROLE_RANK":                  seat.Rank,
-		"ROLE_WORLD_SIZE":            seat.Size,
-		"LOCAL_RANK":                 localRank,
-		"LOCAL_WORLD_SIZE":           h.opts.Ranks,
-		"GROUP_RANK":                 h.opts.NodeRank,
-		"GROUP_WORLD_SIZE":           h.opts.Nodes,
+// timeoutsEnviron passes on the flags that stand for variables.
+func (o *Options) timeoutsEnviron() (environ []string) {
+	if o.VacancyTimeout != nil {
+		environ = append(environ, "MUSTER_VACANCY_TIMEOUT="+o.VacancyTimeout.String())
+	}
+	if o.StuckTimeout != nil {
+		environ = append(environ, "MUSTER_STUCK_TIMEOUT="+o.StuckTimeout.String())
+	}
+	return environ
+}
+
+// layout is where a rank of a job of fixed size stands, in torchrun's terms.
+type layout struct {
+	Node, Nodes int
+	MasterAddr  string // the root's host, if empty
+	MasterPort  int
+	Restarts    int
+}
+
+// torchrunEnviron gives a member of a pool no rank or size, since those would change under it.
+func (h *host) torchrunEnviron(seat supervisor.Seat, at layout) (environ []string) {
+	numbers := map[string]int{
+		"LOCAL_RANK":                 seat.Slot,
+		"LOCAL_WORLD_SIZE":           h.opts.Ranks.Max + h.opts.Spares,
 		"TORCHELASTIC_RESTART_COUNT": seat.Attempt,
 		"TORCHELASTIC_MAX_RESTARTS":  h.opts.MaxRestarts,
-	} {
+	}
+	if seat.Rank != messages.AnyRank {
+		rootHost, _, _ := net.SplitHostPort(seat.ID.Addr()) // an ID's address is well formed
+		environ = []string{"MASTER_ADDR=" + cmp.Or(at.MasterAddr, rootHost), "ROLE_NAME=default"}
+		maps.Copy(numbers, map[string]int{
+			"MASTER_PORT":                at.MasterPort,
+			"RANK":                       seat.Rank,
+			"WORLD_SIZE":                 seat.Size,
+			"ROLE_RANK":                  seat.Rank,
+			"ROLE_WORLD_SIZE":            seat.Size,
+			"GROUP_RANK":                 at.Node,
+			"GROUP_WORLD_SIZE":           at.Nodes,
+			"TORCHELASTIC_RESTART_COUNT": at.Restarts,
+		})
+	}
+	for name, value := range numbers {
 		environ = append(environ, name+"="+strconv.Itoa(value))
 	}
 	return environ

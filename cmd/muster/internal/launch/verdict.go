@@ -5,17 +5,20 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
+	"slices"
+	"syscall"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
 
-// Exit codes that are not a rank's own. The last two are a shell's.
+// Exit codes that are not a rank's own. The last three are a shell's.
 const (
 	codeFailed        = 1
 	codeNotExecutable = 126
 	codeNotFound      = 127
+	codeTerminated    = 128 + int(syscall.SIGTERM)
 )
 
 // outcome is how a job ended, as every launcher prints it and exits.
@@ -35,7 +38,38 @@ func cancelled(cause error) outcome {
 	return failure("%s", plain(cause))
 }
 
-func judge(v messages.Verdict) outcome {
+func judge(v messages.Verdict) outcome { return judgeWith(v, nil) }
+
+// judgeWith adds to the verdict who was lost, after those that an earlier root knew of.
+func judgeWith(v messages.Verdict, lost []string) outcome {
+	lost = slices.Clip(lost)
+	for _, exit := range v.Lost {
+		same := func(other messages.MemberExited) bool { return other.StartID == exit.StartID }
+		if (v.Culprit == nil || !same(*v.Culprit)) && !slices.ContainsFunc(v.Consequences, same) {
+			lost = append(lost, lostLine(exit))
+		}
+	}
+	end := judgeEnd(v)
+	if len(end.Lines) == 0 && len(lost) > 0 {
+		end.Lines = []string{"the job finished"}
+	}
+	end.Lines = append(end.Lines, lastLost(lost)...)
+	return end
+}
+
+func lostLine(exit messages.MemberExited) string { return "lost: " + describe(exit) }
+
+// maxLost bounds the lines of a verdict that say who was lost.
+const maxLost = 64
+
+func lastLost(lines []string) []string {
+	if len(lines) <= maxLost {
+		return lines
+	}
+	return append([]string{"lost: others, before these"}, lines[len(lines)-maxLost+1:]...)
+}
+
+func judgeEnd(v messages.Verdict) outcome {
 	switch {
 	case v.Err == nil && v.Restarts == 0:
 		return outcome{}
@@ -86,17 +120,9 @@ func exitCode(err error) int {
 	return codeFailed
 }
 
-func restartLine(r messages.Restarted, limit int) string {
-	line := fmt.Sprintf("%s; restart %d of %d: %s", describe(r.Cause), r.Attempt, limit, ranges.Of(r.Ranks...).Named())
-	if r.Delay > 0 {
-		line += fmt.Sprintf(" in %v", r.Delay)
-	}
-	return line
-}
-
 // describe returns text such as "rank 5 (node-b pid 4121) exited with code 3".
 func describe(m messages.MemberExited) string {
-	text := fmt.Sprintf("rank %d", m.Rank)
+	text := rankName(m.Rank)
 	if exit, ok := errors.AsType[*messages.ExitError](m.Err); ok {
 		text += fmt.Sprintf(" (%s pid %d)", exit.Host, exit.PID)
 	}
@@ -125,8 +151,8 @@ func consequences(exits []messages.MemberExited) []string {
 	var fates []string
 	ranks := map[string][]int{}
 	for _, exit := range exits {
-		if errors.Is(exit.Err, messages.ErrCannotStart) {
-			continue // the culprit has said it
+		if errors.Is(exit.Err, messages.ErrCannotStart) || exit.Rank == messages.AnyRank {
+			continue // the culprit has said it, or it had no part in the work
 		}
 		f := fate(exit)
 		if ranks[f] == nil {

@@ -1,0 +1,73 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/muster/muster/internal/environ"
+	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/messages"
+)
+
+// Lead is muster root --nodes. It returns the exit code once the job has its verdict, or
+// the process is to leave the job to another root. An error means that nothing was begun.
+func Lead(listen string, nodes Span, env environ.Env, stderr io.Writer) (code int, err error) {
+	if nodes.Min < 1 || nodes.Max > limits.Size {
+		return 0, fmt.Errorf("--nodes must be from 1 to %d", limits.Size)
+	}
+	settings, err := env.Settings()
+	if err != nil {
+		return 0, err
+	}
+	id, err := headID(listen, env)
+	if err != nil {
+		return 0, err
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the job outlasts the reader of its log
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, Heeded(syscall.SIGINT, syscall.SIGTERM)...)
+	out := newConsole(stderr, stderr)
+	h, err := openHead(id, listen, nodes, settings, settings.Logger(out), out.say)
+	if err != nil {
+		return 0, fmt.Errorf("cannot listen: %w", err)
+	}
+	out.say(fmt.Sprintf("listening at %s for the launchers of --nodes %s", h.port.Addr(), &nodes))
+	go func() {
+		for sig := range signals {
+			h.mu.Lock()
+			if sig == syscall.SIGINT {
+				h.stop(interrupt{Signal: syscall.SIGINT, Node: -1, On: "the root"})
+			} else { // as when its machine is drained
+				h.abdicate(outcome{Lines: []string{"stopped by SIGTERM; the launchers keep the job for the next root"}})
+			}
+			h.mu.Unlock()
+		}
+	}()
+	return out.conclude(context.Background(), h.run()), nil
+}
+
+// headID returns an ID with the job's secret. Its address only says where to listen:
+// each launcher gives its ranks the one that it has itself.
+func headID(listen string, env environ.Env) (messages.ID, error) {
+	id, err := env.ID()
+	if !errors.Is(err, environ.ErrNoJob) {
+		return id, err
+	}
+	secret, err := env.Secret()
+	if err != nil {
+		return messages.ID{}, err
+	}
+	if len(listen) > 0 && listen[0] == ':' {
+		listen = "0.0.0.0" + listen
+	}
+	if id, err = messages.NewID(cmp.Or(listen, "nowhere"), secret); err != nil {
+		return messages.ID{}, errors.New("--nodes needs --listen HOST:PORT, with a port that the launchers can be given as --addr")
+	}
+	return id, nil
+}
