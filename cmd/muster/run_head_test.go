@@ -213,7 +213,8 @@ func TestEveryMachineAndTheRootAreReplaced(t *testing.T) {
 	f.startRoot()
 	f.root.expect("^muster: a new root has taken the job over")
 	sigkill(t, members[0].pid) // the budget and the list of the lost have outlived two roots
-	f.exits(137, []*launched{c, d}, "the job failed after 1 restart; the restart limit of 1", `lost: rank \d .* died of signal 9`)
+	f.exits(137, []*launched{c, d}, "the job failed after 1 restart; the restart limit of 1", `lost: rank \d .* died of signal 9`,
+		fmt.Sprintf("lost: the ranks of the launcher on .+ pid %d, which exited while", a.cmd.Process.Pid))
 }
 
 func TestTooFewMachinesWaitAndEndWithAVerdict(t *testing.T) {
@@ -309,6 +310,59 @@ func TestNodeZeroHostsTheRootOfAJobThatChangesSize(t *testing.T) {
 	a.touch("finish")
 	a.exits(0)
 	wantFile(t, f.dir+"/logs/rank-1.attempt-0.stacks", "hangInOwnCode")
+}
+
+func TestSparesAcrossHostsThatHaveNumbers(t *testing.T) {
+	slow(t)
+	f := &farm{t: t, dir: t.TempDir(), addr: unusedAddr(t), nodes: "2", flags: "-n 2 --spares 1", program: rank("counter")}
+	launchers := []*launched{f.add("--node-rank 0"), f.add("--node-rank 1")}
+	launchers[0].statusSays("running, epoch 1, size 4", "spares: 2 (")
+	before := launchers[0].report()
+	sigkill(t, before.Ranks[3].PID)
+	launchers[0].statusSays("running, epoch 2, size 4", "spares: 2 (")
+	after := launchers[0].report()
+	for seat, r := range after.Ranks {
+		if r.Host != before.Ranks[seat].Host || (r.PID == before.Ranks[seat].PID) == (seat == 3) {
+			t.Errorf("seat %d was %+v, and is %+v", seat, before.Ranks[seat], r)
+		}
+	}
+	launchers[0].touch("finish")
+	for _, l := range launchers {
+		l.exits(0)
+		l.expect("^muster: the job finished after 1 restart$")
+	}
+}
+
+func TestAReturningMachineGetsNewRanks(t *testing.T) {
+	f := startFarm(t, "1:2", "-n 2 --max-restarts 0", rank("counter")...)
+	a, b := f.add(), f.add()
+	both := forms(nil, a, b)
+	b.signal(syscall.SIGSTOP)
+	for _, m := range both[2:] {
+		must(t, syscall.Kill(m.pid, syscall.SIGSTOP))
+	}
+	alone := forms(both, a)
+	f.root.expect("lost touch with the launcher")
+	b.signal(syscall.SIGCONT)
+	kept(t, both, forms(alone, a, b), 2)
+	awaitGone(t, both[2].pid, both[3].pid)
+	a.touch("finish")
+	f.exits(0, []*launched{a, b}, "the job finished$")
+}
+
+func TestARootThatStandsStillCostsNoRank(t *testing.T) {
+	f := startFarm(t, "1:3", "-n 2 --max-restarts 0", rank("counter")...)
+	a, b := f.add(), f.add()
+	both := forms(nil, a, b)
+	f.root.signal(syscall.SIGSTOP)
+	a.expect("lost the root")
+	b.expect("lost the root")
+	f.root.signal(syscall.SIGCONT)
+	c := f.add()
+	kept(t, both, forms(both, a, b, c), 4)
+	a.touch("finish")
+	f.exits(0, []*launched{a, b, c})
+	f.root.never("lost: ")
 }
 
 // told is a program that does not use muster, and says what it has been told.

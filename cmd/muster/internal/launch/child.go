@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ type child struct {
 	asked         atomic.Bool
 
 	log            *logFile
+	renames        *sync.WaitGroup // the host's
 	stdout, stderr *seatStream
 }
 
@@ -38,7 +40,7 @@ func (c *child) sit(seat int) bool {
 	c.stdout.sit(seat)
 	c.stderr.sit(seat)
 	if seat != messages.AnyRank {
-		go c.log.nameAfter(seat) // the caller may hold a lock, and the disk may be slow
+		c.renames.Go(func() { c.log.nameAfter(seat) }) // the caller may hold a lock, and the disk may be slow
 	}
 	return true
 }

@@ -38,12 +38,19 @@ func (f *fleet) those(match func(*machine) bool) []*machine {
 }
 
 // enrol makes a new roster, and returns it as a memory has it.
-func (f *fleet) enrol(roster []*machine) (identities []identity) {
+func (f *fleet) enrol(roster []*machine) []identity {
 	f.roster = roster
 	for _, m := range roster {
-		identities, m.loyalAt = append(identities, m.identity), m.report.Moves
+		m.loyalAt = m.report.Moves
 	}
-	return identities
+	return identities(roster)
+}
+
+func identities(machines []*machine) (list []identity) {
+	for _, m := range machines {
+		list = append(list, m.identity)
+	}
+	return list
 }
 
 // prune forgets those that are away and have no part in the job.

@@ -129,14 +129,15 @@ func (h *head) step(now time.Time) {
 	h.fleet.prune()
 }
 
-// tendMachines probes those that are away, and lets go of those that are leaving.
+// tendMachines probes those that are new or away, and lets go of those that are leaving.
 func (h *head) tendMachines(now time.Time) {
 	staying := slices.ContainsFunc(h.fleet.machines, func(m *machine) bool { return m.present() || m.link == nil && m.working && !m.gone })
 	for _, m := range h.fleet.machines {
-		switch {
-		case m.link == nil && !m.gone && !m.probing && now.Sub(m.probedAt) >= probeGap:
+		if !m.probing && (m.probedAt.IsZero() || m.link == nil && m.Reachable && !m.gone && now.Sub(m.probedAt) >= probeGap) {
 			m.probing = true
 			go h.probe(m)
+		}
+		switch {
 		case m.link == nil || !m.report.Leaving || m.outcome != nil || h.interrupt != nil:
 		case m.working && !staying:
 			h.stop(interrupt{Signal: syscall.SIGTERM, Node: -1, On: "every host"})
@@ -147,12 +148,19 @@ func (h *head) tendMachines(now time.Time) {
 }
 
 func (h *head) probe(m *machine) {
-	gone := h.port.Gone(m.Address)
+	answered, refused := h.port.Probe(m.Address)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if m.probing, m.probedAt = false, time.Now(); gone && m.link == nil {
+	m.probing, m.probedAt = false, time.Now()
+	switch {
+	case refused && m.Reachable && m.link == nil:
 		m.gone, m.why = true, "it has exited"
 		h.woken.ring()
+	case answered && !m.Reachable:
+		if m.Reachable = true; h.reigns && slices.Contains(h.fleet.roster, m) {
+			h.memory.Roster = identities(h.fleet.roster)
+			h.remember()
+		}
 	}
 }
 
@@ -205,7 +213,7 @@ func (h *head) watchWait(now time.Time) {
 	case len(h.fleet.machines) == 0 && !h.reigns, h.interrupt != nil, h.memory.Finished && h.reigns && len(doubts) == 0:
 	case len(doubts) > 0:
 		why = launchersOn(doubts) + ", where the job may be going on"
-	case h.shortfall() > 0:
+	case h.shortfall() > 0 && (h.cancel == nil || h.terms.pooled()): // an attempt first comes to its end
 		why = fmt.Sprintf("%d more of the launchers that --nodes %s needs", h.shortfall(), &h.nodes)
 	case !h.reigns:
 		why = fmt.Sprintf("any launchers of an earlier root to check in, which may take %v", h.terms.FailureTimeout)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/cmd/muster/internal/jobs"
@@ -158,7 +159,8 @@ func (h *head) take(m *machine, r workerReport) {
 	}
 	m.report = r
 	if r.Interrupt != nil && m.outcome == nil {
-		if h.reigns && !m.working && h.waitsFor == "" && h.interrupt == nil && r.Interrupt.On == m.String() {
+		bystander := h.memory.Job != "" && !m.working && !slices.Contains(h.fleet.roster, m)
+		if bystander && h.interrupt == nil && r.Interrupt.On == m.String() {
 			m.dismiss(outcome{cancelled(*r.Interrupt).Code, []string{"this launcher was stopped while it waited; the job goes on"}})
 		} else {
 			h.stop(*r.Interrupt)

@@ -27,6 +27,11 @@ type headPool struct {
 
 func newHeadPool(h *head) *headPool {
 	p := &headPool{h: h, adopting: map[string]lifeOrder{}, byNumber: map[int]*machine{}, closed: map[*machine]bool{}, byStart: map[string]*headLife{}}
+	for _, m := range h.fleet.roster {
+		if m.gone {
+			h.noteLost("lost: the ranks of the launcher on " + m.String() + ", which exited while the job had no root")
+		}
+	}
 	t, lostBefore := h.terms, h.memory.Lost
 	cfg := supervisor.Config{
 		Size: h.nodes.Max * t.Ranks, MinSize: h.nodes.Min * t.Ranks, Member: p,
@@ -54,9 +59,6 @@ func (p *headPool) Supply(tell func(news any)) time.Duration {
 	for _, m := range slices.Concat(h.fleet.roster, h.fleet.machines) {
 		if m.link != nil && !m.working && (m.busy() || slices.Contains(h.fleet.roster, m)) {
 			p.adopt(m)
-		} else if m.gone && slices.Contains(h.fleet.roster, m) && !p.closed[m] {
-			p.closed[m] = true
-			h.announce("the launcher on " + m.String() + " has exited while the job had no root")
 		}
 	}
 	tell(poolctl.Complete{})
@@ -162,7 +164,7 @@ func (p *headPool) givesUp(m *machine, now time.Time) bool {
 	case m.gone, m.anyLife(func(l *headLife) bool { return l.order.Kill && l.Frozen == 0 }):
 		return true
 	case !slices.Contains(h.fleet.roster, m):
-		return away >= h.terms.FailureTimeout || m.anyLife(func(l *headLife) bool { return l.order.Stop })
+		return away >= h.terms.FailureTimeout || m.anyLife(func(l *headLife) bool { return l.order.Stop || l.Epoch != 0 }) // it was left out
 	}
 	return away >= h.terms.NodeTimeout+h.terms.Grace && len(h.doubts()) == 0
 }

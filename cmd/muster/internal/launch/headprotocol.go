@@ -56,6 +56,9 @@ type identity struct {
 	Host     string
 	PID      int
 	Address  netio.Address // of its host, as other hosts reach that
+	// Reachable is set by a head that has reached it there. Only then does a refusal mean
+	// that it has exited, and not that a firewall or another network is in the way.
+	Reachable bool
 }
 
 func (i identity) String() string { return fmt.Sprintf("%s pid %d", i.Host, i.PID) }

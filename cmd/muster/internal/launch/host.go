@@ -28,6 +28,7 @@ type host struct {
 	last    map[int]*child // whether or not it is running
 	killed  bool
 	exits   sync.WaitGroup
+	renames sync.WaitGroup // of log files
 }
 
 func newHost(o Options, environ []string, out *console) *host {
@@ -45,7 +46,7 @@ func (h *host) start(seat supervisor.Seat, at layout, exit func(error)) *child {
 	stdout, stderr := h.console.streams(h.opts.Raw)
 	c := &child{
 		startID: seat.StartID, slot: seat.Slot, attempt: seat.Attempt, started: time.Now(), log: newLogFile(h.opts.LogDir, seat, h.console),
-		stdout: newSeatStream(stdout, seat.Slot, seat.Rank), stderr: newSeatStream(stderr, seat.Slot, seat.Rank),
+		renames: &h.renames, stdout: newSeatStream(stdout, seat.Slot, seat.Rank), stderr: newSeatStream(stderr, seat.Slot, seat.Rank),
 	}
 	c.seat.Store(int64(seat.Rank))
 	cmd := &exec.Cmd{

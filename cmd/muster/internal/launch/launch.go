@@ -102,6 +102,7 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 
 func (l *launcher) run(ctx context.Context) outcome {
 	defer l.unlist()
+	defer l.host.renames.Wait()
 	switch {
 	case l.headed:
 		return l.runWorker(ctx)

@@ -21,6 +21,7 @@ type slots struct {
 	lives  []*slotLife // by slot, the last; nil before the first
 	exits  []*slotLife // those of lives that have ended, in that order
 	orders []lifeOrder
+	closed bool
 	// The head is offered a MASTER_PORT for the next attempt, while the last keeps its own.
 	offered, taken masterPort
 }
@@ -36,6 +37,9 @@ func newSlots(h *host, id messages.ID, t terms, mu *sync.Mutex, changed bell) *s
 
 // carryOut starts a process only when the one before it in its slot has ended.
 func (s *slots) carryOut(orders []lifeOrder) {
+	if s.closed {
+		return
+	}
 	s.orders = slices.DeleteFunc(orders, func(o lifeOrder) bool { return o.Slot < 0 || o.Slot >= len(s.lives) })
 	wanted := map[string]bool{}
 	for _, o := range s.orders {
@@ -67,6 +71,9 @@ func (s *slots) startOrdered() {
 
 // dropOrders forgets those that wait for a slot, which the next head may not want.
 func (s *slots) dropOrders() { s.orders = nil }
+
+// close is for a worker that ends. Nothing is started from then on.
+func (s *slots) close() { s.orders, s.closed = nil, true }
 
 func (s *slots) start(want lifeOrder) *slotLife {
 	seat := supervisor.Seat{ID: s.id, Rank: want.Rank, Size: want.Size, Attempt: want.Attempt, StartID: want.StartID, Slot: want.Slot}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -67,6 +68,7 @@ func (l *launcher) runWorker(ctx context.Context) outcome {
 	if w.dialer, err = uplink.NewDialer(netio.Config{ID: id, Settings: l.settings.Net, FailureTimeout: terms.FailureTimeout, Logger: l.log}); err != nil {
 		return failure("%s", plain(err))
 	}
+	defer w.dialer.Close()
 	l.list(id, l.Nodes.Max*l.Ranks.Max)
 	linked, unlink := context.WithCancel(context.Background())
 	defer unlink()
@@ -77,6 +79,9 @@ func (l *launcher) runWorker(ctx context.Context) outcome {
 	for {
 		select {
 		case end := <-w.ended:
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.slots.close()
 			return end
 		case <-ticker.C:
 			w.watch(ctx, time.Now())
@@ -176,6 +181,8 @@ func (w *worker) stayInTouch(ctx context.Context) {
 		if err == nil {
 			if err = w.follow(ctx, link); err == nil || ctx.Err() != nil {
 				return
+			} else if errors.Is(err, io.EOF) {
+				err = errors.New("its connection closed")
 			}
 			w.console.say(fmt.Sprintf("lost the root at %s (%s); waiting up to %v for one", w.Addr, plain(err), w.NodeTimeout))
 			pause, complained = tick/2, true

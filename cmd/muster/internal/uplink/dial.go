@@ -52,7 +52,7 @@ func (d *Dialer) Dial(ctx context.Context) (*Link, error) {
 }
 
 // Listen returns this host's address by the rules for a rank, and keeps a port open
-// there by which [Port.Gone] can tell that this process lives. Call it once, after Dial.
+// there by which [Port.Probe] can tell that this process lives. Call it once, after Dial.
 func (d *Dialer) Listen() (netio.Address, error) {
 	address, err := d.endpoint.Listen()
 	if err == nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -82,21 +81,15 @@ func (p *Port) Accept() (*Link, error) {
 	return newLink(conn, conn.Peer.FailureTimeout), nil
 }
 
-// Gone reports whether a launcher's host says that it listens there no more. Silence
-// proves nothing.
-func (p *Port) Gone(launcher netio.Address) bool {
-	if to, err := netip.ParseAddrPort(launcher.HostPort); err == nil && to.Addr().IsLoopback() && !launcher.BesideRoot {
-		if own, _ := netip.ParseAddrPort(p.Addr().String()); !own.Addr().IsLoopback() {
-			return false // it came through a tunnel
-		}
-	}
+// Probe dials a launcher. Refused means that the host says it does not listen there.
+func (p *Port) Probe(launcher netio.Address) (answered, refused bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), limits.ConnectTimeout)
 	defer cancel()
 	conn, err := p.prober.Dial(ctx, launcher)
 	if err == nil {
 		_ = conn.Close() // it has carried nothing
 	}
-	return errors.Is(err, netio.ErrRefused)
+	return err == nil, errors.Is(err, netio.ErrRefused)
 }
 
 // Close leaves the links open.
