@@ -71,7 +71,7 @@ func TestRankInNoCallIsEvictedAfterTheTimeout(t *testing.T) {
 	r.Pass(timeout - 1)
 	r.Expect("")
 	r.Pass(timeout / 2)
-	r.Expect("to 20: are_you_busy") // once, however long it takes to answer
+	r.Expect("to 20: are_you_busy") // only once until it answers
 	r.OnAnswer(r.From(20), &wire.Busy{})
 	r.verdict("ErrLost{20}: rank 20 (b pid 20) is lost: it is stuck in its own code, and has kept rank 10 (a pid 10) waiting in recv for 12s (StuckTimeout is 8s)")
 }
@@ -79,11 +79,23 @@ func TestRankInNoCallIsEvictedAfterTheTimeout(t *testing.T) {
 func TestRankInACallIsEvictedAfterTwiceTheTimeout(t *testing.T) {
 	r := newRank(t, parttest.Job{Hosts: "ab"})
 	r.waitFor(requests.Send, "send", 20)
-	r.Pass(2*timeout - 1)
-	r.OnAnswer(r.From(20), &wire.Busy{InCall: true})
+	for range 7 {
+		r.Pass(timeout / 4)
+		r.OnAnswer(r.From(20), &wire.Busy{InCall: true})
+	}
+	r.Pass(timeout/4 - 1)
 	r.verdict("ok")
 	r.Pass(1)
 	r.verdict("ErrLost{20}: rank 20 (b pid 20) is lost: it is stuck, and has kept rank 10 (a pid 10) waiting in send for 16s (StuckTimeout is 8s)")
+}
+
+func TestFrozenRankIsEvictedBeforeThoseThatWaitForIt(t *testing.T) {
+	r := newRank(t, parttest.Job{Hosts: "ab"})
+	r.waitFor(requests.Recv, "recv", 20)
+	r.Pass(3*timeout/2 - 1)
+	r.verdict("ok")
+	r.Pass(1)
+	r.verdict("ErrLost{20}: rank 20 (b pid 20) is lost: it is stuck, does not answer, and has kept rank 10 (a pid 10) waiting in recv for 12s (StuckTimeout is 8s)")
 }
 
 func TestAnswerAfterTheWaitHasEndedEvictsNobody(t *testing.T) {
@@ -131,5 +143,5 @@ func TestRankIsInACallWhileItWaitsOrHasEnteredACollective(t *testing.T) {
 	r.OnQuestion(r.From(20))
 	r.Expect(`
 		to 20 (low): busy
-		to 20 (low): busy in_call`)
+		to 20: busy in_call`)
 }

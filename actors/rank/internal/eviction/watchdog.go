@@ -17,7 +17,8 @@ const looksPerTimeout = 8
 
 // Watchdog finds the stuck. A rank that has kept this one waiting for the timeout is
 // asked whether it is in a call itself. If it is not, it is the end of the chain of
-// waits, and is lost. After twice the timeout it is lost anyway, as in a deadlock.
+// waits, and is lost. So is one that does not answer, as when it is frozen. After twice
+// the timeout it is lost anyway, as in a deadlock.
 type Watchdog struct {
 	evictor  *Evictor
 	peers    *peers.Set
@@ -29,7 +30,7 @@ type Watchdog struct {
 	lastLook time.Time
 	// No wait counts from before awake: a process that stood still has not been waiting.
 	awake time.Time
-	asked map[int]bool // by seat, until it answers
+	asked map[int]time.Time // by seat, until it answers
 }
 
 // NewWatchdog returns one that never looks if timeout is 0. It still answers peers.
@@ -37,7 +38,7 @@ func NewWatchdog(evictor *Evictor, table *requests.Table, timeout time.Duration)
 	c := evictor.groups.Clock
 	w := &Watchdog{evictor: evictor, peers: evictor.groups.Peers, requests: table, clock: c, timeout: timeout, lastLook: c.Now()}
 	if timeout > 0 {
-		w.timer.Fire, w.asked = w.look, map[int]bool{}
+		w.timer.Fire, w.asked = w.look, map[int]time.Time{}
 		c.After(&w.timer, w.period())
 	}
 	return w
@@ -57,10 +58,14 @@ func (w *Watchdog) look() {
 	for _, q := range w.overdue() {
 		seats, certain := q.HeldUpBy()
 		for _, seat := range slices.DeleteFunc(seats, w.peers.IsMe) {
-			if certain && w.waited(q) >= 2*w.timeout {
+			switch askedAt, asked := w.asked[seat]; {
+			case asked && min(w.clock.Since(askedAt), w.waited(q)-w.timeout) >= w.timeout/2:
+				// Any later, the ranks that wait behind this one would evict each other.
+				w.evict(q, seat, ", does not answer")
+			case certain && w.waited(q) >= 2*w.timeout:
 				w.evict(q, seat, "")
-			} else if !w.asked[seat] {
-				w.asked[seat] = true
+			case !asked:
+				w.asked[seat] = w.clock.Now()
 				w.peers.Tell(w.peers.Get(seat), 0, &wire.Frame{Body: &wire.Frame_AreYouBusy{AreYouBusy: &wire.AreYouBusy{}}})
 			}
 		}
@@ -90,13 +95,19 @@ func Answer(table *requests.Table) *wire.Frame {
 	return &wire.Frame{Body: &wire.Frame_Busy{Busy: &wire.Busy{InCall: table.InCall()}}}
 }
 
-// OnQuestion answers a peer that waits for this rank. The answer takes the lowest
-// lane, so that it overtakes no data which would end that wait.
-func (w *Watchdog) OnQuestion(from *peers.Peer) { w.peers.Send(from, mesh.Low, 0, Answer(w.requests)) }
+// OnQuestion answers a peer that waits for this rank. A no takes the lowest lane, so that
+// it overtakes no data which would end that wait.
+func (w *Watchdog) OnQuestion(from *peers.Peer) {
+	if answer := Answer(w.requests); answer.GetBusy().GetInCall() {
+		w.peers.Tell(from, 0, answer)
+	} else {
+		w.peers.Send(from, mesh.Low, 0, answer)
+	}
+}
 
 // OnAnswer takes in whether a peer is in a call.
 func (w *Watchdog) OnAnswer(from *peers.Peer, answer *wire.Busy) {
-	asked := w.asked[from.Seat]
+	_, asked := w.asked[from.Seat]
 	if delete(w.asked, from.Seat); !asked || answer.GetInCall() {
 		return
 	}
