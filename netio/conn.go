@@ -23,6 +23,8 @@ type Conn struct {
 type Peer struct {
 	// Endpoint is its [Endpoint.Number].
 	Endpoint uint64
+	// Instance is random even for a root, and so tells one from the next at its address.
+	Instance uint64
 	// Level is its protocol level, which rises with muster's releases from 1.
 	Level uint32
 	// FailureTimeout is the silence after which it gives this endpoint up.
@@ -38,6 +40,7 @@ func newConn(socket net.Conn, peer uint64, theirs *wire.Hello) *Conn {
 	}
 	return &Conn{Conn: socket, Peer: Peer{
 		Endpoint:       peer,
+		Instance:       theirs.GetFrom(),
 		Level:          uint32(wire.LevelOf(theirs.GetLevel())),
 		FailureTimeout: time.Duration(theirs.GetFailureTimeoutNs()),
 	}}

@@ -28,10 +28,10 @@ func TestEachEndLearnsOfTheOther(t *testing.T) {
 	root := newRoot(t)
 	e := closing(NewEndpoint(Config{ID: root.ID(), FailureTimeout: time.Minute}))(t)
 	dialed, accepted := closing(e.DialRoot(bounded(t)))(t), closing(root.Accept())(t)
-	if want := (Peer{0, uint32(wire.OwnLevel), 10 * time.Second}); dialed.Peer != want {
+	if want := (Peer{0, root.number, uint32(wire.OwnLevel), 10 * time.Second}); dialed.Peer != want {
 		t.Errorf("the root is %+v, want %+v", dialed.Peer, want)
 	}
-	if want := (Peer{e.Number(), uint32(wire.OwnLevel), time.Minute}); accepted.Peer != want {
+	if want := (Peer{e.Number(), e.Number(), uint32(wire.OwnLevel), time.Minute}); accepted.Peer != want {
 		t.Errorf("the dialer is %+v, want %+v", accepted.Peer, want)
 	}
 	connected(t, dialed, accepted)

@@ -105,7 +105,7 @@ func (l *Link) serve(c *netio.Conn) error {
 	e := l.endpoint
 	l.closeAtEnd(c)
 	l.level.Store(c.Peer.Level)
-	l.remote.Store(c.Peer.Endpoint)
+	l.remote.Store(c.Peer.Instance)
 	e.mu.Lock()
 	l.conn = c.Conn
 	e.agreeOnTimeout(l, c.Peer.FailureTimeout)
