@@ -1,6 +1,8 @@
 package rank
 
 import (
+	"cmp"
+
 	"github.com/muster/muster/actors/rank/internal/detection"
 	"github.com/muster/muster/actors/rank/internal/eviction"
 	"github.com/muster/muster/actors/rank/internal/groups"
@@ -50,6 +52,10 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 		r.joiner.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: body.Ping.GetRound()}}}, nil)
 	case *wire.Frame_AreYouBusy:
 		r.joiner.Root.Send(eviction.Answer(r.requests), nil)
+	case *wire.Frame_WantTable:
+		if known := cmp.Or(e, r.previous); known != nil && known.peers.EpochID == f.Header.GetEpochId() {
+			r.joiner.OfferTable(known.peers.EpochID, known.peers.Table)
+		}
 	case *wire.Frame_Progress:
 		r.joiner.OnProgress(body.Progress)
 	default:

@@ -233,6 +233,8 @@ func (r *root) onFrame(f *mesh.Frame) {
 		r.inquire(from, body.Inquiry)
 	case *wire.Frame_Findings:
 		r.onFindings(from, int(f.Header.GetRank()), body.Findings, f.Payload)
+	case *wire.Frame_Table:
+		r.roster.OnTable(f.Header.GetEpochId(), f.Payload, time.Now())
 	default:
 		r.roster.Handle(from, &f.Header, time.Now())
 	}
@@ -245,6 +247,9 @@ func (r *root) onDown(down *mesh.Down) {
 	}
 	if down.Remote == 0 {
 		delete(r.links, peer)
+	}
+	if r.endpoint.Paused() > 0 {
+		r.roster.WasPaused(time.Now())
 	}
 	var silence string
 	if down.Reason == mesh.Silent {

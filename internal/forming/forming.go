@@ -67,9 +67,12 @@ type Job struct {
 	VacancyTimeout  time.Duration
 	// Resizing is set if the last epoch ended in order to change its size.
 	Resizing bool
-	// QuietUntil is how long a root that knows no member listens for the members of
-	// an earlier root's epoch.
+	// QuietUntil is how long a root that knows no member of an earlier root's last epoch
+	// listens for them.
 	QuietUntil time.Time
+	// RedialUntil is how long a root that has stood still waits for the members that have
+	// hung up on it meanwhile.
+	RedialUntil time.Time
 }
 
 // Decision says whether to form an epoch.
@@ -87,12 +90,15 @@ func Decide(job *Job, now time.Time) Decision {
 		return Decision{Why: running.Named() + " to rejoin"}
 	}
 	d := Decision{Seating: job.seat(func(s *Seat) bool { return s.Member == Rejoined }, time.Time{})}
-	byNumber := !slices.ContainsFunc(job.Seats, func(s Seat) bool { return !s.Claimed || !s.ByNumber })
-	switch why, until := job.mayBeElsewhere(now); {
+	byNumber := job.allClaimedByNumber()
+	absent := job.seats(func(s *Seat) bool { return s.Member == Absent })
+	switch why, until := job.mayBeElsewhere(absent, now); {
 	case len(d.Members) < job.MinSize:
 		d.Why = fmt.Sprintf("%d more, since an epoch needs %d ranks", job.MinSize-len(d.Members), job.MinSize)
 	case why != "" && !byNumber:
 		d.Why, d.RetryAt = why, until
+	case absent != nil && now.Before(job.RedialUntil):
+		d.Why, d.RetryAt = absent.Named()+" to dial again, since the root was paused", job.RedialUntil
 	case len(d.Members) >= job.Target, job.Resizing && !job.hasLost():
 		d.Form = true
 	default:
@@ -105,15 +111,28 @@ func Decide(job *Job, now time.Time) Decision {
 	return d
 }
 
+// allClaimedByNumber counts the spares that wait for one seat.
+func (job *Job) allClaimedByNumber() bool {
+	wanted := map[int]bool{}
+	for _, spare := range job.Spares {
+		wanted[spare.Seat] = true
+	}
+	for i := range job.Seats {
+		if s := &job.Seats[i]; s.Claimed && !s.ByNumber || !s.Claimed && !wanted[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // mayBeElsewhere says what to wait for while some other root might carry the job on.
 // One loyal member rules that out, because another root would need every member.
-func (job *Job) mayBeElsewhere(now time.Time) (why string, until time.Time) {
-	absent := job.seats(func(s *Seat) bool { return s.Member == Absent })
+func (job *Job) mayBeElsewhere(absent ranges.Set, now time.Time) (why string, until time.Time) {
 	switch {
 	case slices.ContainsFunc(job.Seats, func(s Seat) bool { return s.Loyal }):
 	case absent != nil:
 		return absent.Named() + " of the last epoch to check in or be reported dead, since the job may be going on elsewhere", time.Time{}
-	case job.seats(func(s *Seat) bool { return s.Member != NoMember }) == nil && now.Before(job.QuietUntil):
+	case now.Before(job.QuietUntil):
 		return "any ranks of an earlier root to check in", job.QuietUntil
 	}
 	return "", time.Time{}

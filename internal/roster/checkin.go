@@ -111,8 +111,8 @@ func (r *admission) anyClaim() (found *claim) {
 			found = s.holder
 		}
 	}
-	if len(r.lobby.spares) > 0 {
-		return r.lobby.spares[0]
+	for spare := range r.lobby.spares {
+		return spare
 	}
 	return found
 }
@@ -133,22 +133,29 @@ func disagreement(first, second *claim) *wire.Refusal {
 // place sends a claim to a seat or to the lobby.
 func (r *admission) place(c *claim, now time.Time) {
 	if before := r.lobby.enter(c); before != nil && r.lobby.waits(before) {
-		r.dropSpares(func(spare *claim) bool { return spare == before })
-	} else if before != nil && r.seats[before.rank].holder == before {
+		r.dropSpare(before)
+	} else if before != nil && before.rank >= 0 && r.seats[before.rank].holder == before {
 		c.rank = before.rank // it may have missed the news of its seat
+	}
+	if c.GetHeardOf().GetEpoch() <= max(r.finish.last, r.finish.void) {
+		c.HeardOf = nil // nobody carries that on
 	}
 	if r.lineage.learn(c) {
 		r.unseatLeftOut()
 	}
-	if !r.elastic() || r.lineage.isMember(c) {
+	if r.lineage.recognize(c); !r.elastic() || r.lineage.isMember(c) {
 		r.claimSeat(c, now)
+		return
+	}
+	if r.counts[closed] > 0 && r.finish.last != r.epoch && (veteran(c) || c.GetHeardOf() != nil) && c.epochID == 0 {
+		r.refuse(c, r.finish.closedRefusal()) // it must not carry on a job that has ended without it
 		return
 	}
 	if c.epochID != 0 {
 		r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
 		return
 	}
-	if c.GetAnySeat() || r.seats[c.rank].live() && r.seats[c.rank].holder.GetAnySeat() {
+	if c.GetAnySeat() || r.seats[c.rank].heldByAnyRank() {
 		r.levels.add(c)
 		r.addSpare(c)
 		return
@@ -159,8 +166,24 @@ func (r *admission) place(c *claim, now time.Time) {
 	r.claimSeat(c, now)
 }
 
+// recallMembers finds the members of the last epoch among those who wait as newcomers.
+func (r *admission) recallMembers(now time.Time) {
+	var waiters []*claim
+	r.eachWaiting(func(c *claim) { waiters = append(waiters, c) })
+	for _, c := range waiters {
+		if _, missed := r.lineage.missedSeat(c); missed {
+			r.place(c, now)
+		}
+	}
+}
+
 // unseatLeftOut is for a root that has just heard of a later epoch.
 func (r *admission) unseatLeftOut() {
+	for i := range r.seats {
+		if s := &r.seats[i]; s.last.epoch == r.lineage.number { // in an epoch that only had the same number
+			s.last = tenure{}
+		}
+	}
 	r.each(func(s *seat) {
 		switch c := s.holder; {
 		case r.lineage.isMember(c) || !r.elastic():
@@ -168,8 +191,7 @@ func (r *admission) unseatLeftOut() {
 			r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
 			r.vacate(s)
 		case c.GetAnySeat():
-			r.vacate(s)
-			r.addSpare(c)
+			r.demote(s)
 		default:
 			c.Since, c.Epoch = 0, 0
 		}
@@ -209,9 +231,8 @@ func (r *admission) claimSeat(c *claim, now time.Time) {
 		return
 	case veteran(c) && s.live() && veteran(holder):
 		r.refuse(holder, evicted(holder, c))
-	case veteran(c) && s.live() && c.GetAnySeat():
-		r.vacate(s)
-		r.addSpare(holder)
+	case r.elastic() && s.state == waiting && r.lineage.isMember(c) && (c.GetAnySeat() || holder.GetAnySeat()):
+		r.demote(s)
 	case veteran(c) && s.live():
 		r.refuse(holder, twoClaims(c, holder)) // it beat the incumbent to a restarted root
 	case s.live() && len(s.rivals) < maxRivals:
@@ -273,6 +294,9 @@ func (r *admission) seatClaim(s *seat, c *claim, now time.Time) {
 		}
 	}
 	if s.state == waiting && r.lineage.isMember(c) {
+		if r.elastic() && !r.lineage.hasEntered(c) && r.epochID != 0 {
+			r.poisonEpoch(c.rank, fault.Lost(c.member(), "it has missed the news of epoch %d", r.epoch))
+		}
 		r.rejoinedAt = cmp.Or(r.rejoinedAt, now)
 		r.evictions.onRejoin(c, now)
 	}

@@ -17,12 +17,11 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 	affected := func(c *claim) bool {
 		return c.addr.Endpoint == at.Endpoint && (at.Port == 0 || c.addr.Port == at.Port)
 	}
-	r.dropSpares(func(c *claim) bool {
-		if affected(c) && silence != "" {
+	for _, c := range r.lobby.at(at) {
+		if r.dropSpare(c); silence != "" {
 			r.effects.Evicted(rootctl.Evicted{Holder: c.holder(), Why: "the spare at " + c.where() + " was " + silence}, Addr{})
 		}
-		return affected(c)
-	})
+	}
 	claimed := r.byEndpoint[at.Endpoint]
 	if at.Port == 0 {
 		delete(r.byEndpoint, at.Endpoint)

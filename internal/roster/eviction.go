@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -35,22 +36,20 @@ func (e *evictions) onRequest(request *wire.Evict) {
 	}
 }
 
-// carryOut evicts one member, and returns its seat, or else nil. One that this root has
-// not heard from has to check in first.
-func (e *evictions) carryOut() *seat {
-	for i, request := range e.pending {
-		rank := int(request.GetRank())
+// carryOut evicts the members that are due. One that this root has not heard from has to
+// check in first.
+func (e *evictions) carryOut() {
+	e.pending = slices.DeleteFunc(e.pending, func(request *wire.Evict) bool {
 		if request.GetEpoch() != e.epoch {
-			e.pending = nil
-			break
+			return true
 		}
-		if s := &e.seats[rank]; s.holder != nil && e.lineage.isMember(s.holder) {
-			e.pending = append(e.pending[:i], e.pending[i+1:]...)
+		s := &e.seats[request.GetRank()]
+		known := s.holder != nil && e.lineage.isMember(s.holder)
+		if known {
 			e.evict(s, fault.Text(request.GetText()))
-			return s
 		}
-	}
-	return nil
+		return known
+	})
 }
 
 func (e *evictions) evict(s *seat, why string) {

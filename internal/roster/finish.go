@@ -17,6 +17,8 @@ type finish struct {
 	last uint64 // its number, or 0 if there is none
 	// starts took part in it. They are only gathered for claims to any seat.
 	starts map[uint64]bool
+	// servedLast is set if this root was that epoch's.
+	servedLast bool
 	// claimed is the highest that a waiting rank has stated. A root that is newer
 	// than the finish has nothing else to go by.
 	claimed uint64
@@ -45,9 +47,9 @@ func (r *finish) note(epoch uint64) {
 	if epoch <= max(r.last, r.void) {
 		return
 	}
-	r.last, r.starts = epoch, nil
+	r.last, r.starts, r.servedLast = epoch, nil, r.lineage.own && epoch == r.epoch
 	if r.catchUp(epoch); epoch == r.epoch {
-		r.lineage.forget() // the next Run waits for none of its members
+		r.lineage.end() // the next Run waits for none of its members
 	}
 	r.effects.Finished(messages.Finished{Epoch: epoch})
 	refusal := fault.Finished()
@@ -56,12 +58,9 @@ func (r *finish) note(epoch uint64) {
 			r.refuse(s.holder, refusal)
 		}
 	}, running, closed)
-	r.dropSpares(func(c *claim) bool { // even one whose start has run other ranks too
-		if c.GetFinished() < epoch {
-			r.refuse(c, refusal)
-		}
-		return c.GetFinished() < epoch
-	})
+	if r.elastic() { // those who have waited to join it, even if their start has run other ranks too
+		r.refuseWaiting(refusal, func(c *claim) bool { return newcomer(c) && c.GetFinished() < epoch })
+	}
 	r.refuseEach(r.refusalAfterFinish)
 }
 
@@ -85,6 +84,9 @@ func (r *finish) settles(c *claim) bool {
 }
 
 func (r *finish) hostIsLeaving() bool {
+	if r.hosted && r.elastic() && r.servedLast {
+		return true // in whichever seat, or as a spare
+	}
 	return r.hosted && r.hostRank >= 0 && r.hostRank < len(r.seats) && r.seats[r.hostRank].holder != nil && r.includes(r.seats[r.hostRank].holder)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,23 +21,30 @@ const (
 	// smallTable is the longest table that the root sends to every rank. A longer one
 	// goes to a few, and ranks pass it on.
 	smallTable = 8 << 10
-	// A decision looks at every seat, so a job with more than manySeats takes one only
-	// every decisionGap, and not at each check-in.
+	// redialTime is how long a rank may take to find a root, once it has given the last up.
+	redialTime = 2 * time.Second
+	// A decision looks at every seat and spare, so a job with more than manySeats of these
+	// takes one only every decisionGap, and not at each check-in. It takes a few more at
+	// once if they may well form an epoch.
 	manySeats   = 1024
+	maxHastened = 4
 	decisionGap = 50 * time.Millisecond
 )
 
 // former asks the package forming what to do next, and does it.
 type former struct {
 	*job
-	lineage *lineage
-	finish  *finish
+	lineage  *lineage
+	finish   *finish
+	progress func(now time.Time) *wire.Progress
 
 	target  int
 	leaving map[uint64]bool // by start
 	// listeningSince is zero if no rank can be left from an earlier root.
 	listeningSince time.Time
+	resumedAt      time.Time // after the root's last pause
 	nextDecision   time.Time
+	hastened       int    // since the last that was due
 	resize         string // why the next epoch would differ from a healthy one
 }
 
@@ -47,7 +55,8 @@ func (f *former) setPlan(plan rootctl.Plan) {
 	}
 }
 
-func (f *former) describe() *forming.Job {
+// describe returns the job, and the claims of its spares.
+func (f *former) describe() (*forming.Job, []*claim) {
 	job := &forming.Job{
 		Seats: f.lineage.describe(), MinSize: f.minSize, Target: max(min(cmp.Or(f.target, len(f.seats)), len(f.seats)), f.minSize),
 		Resizing: f.poison.GetKind() == wire.Cause_RESIZING,
@@ -64,39 +73,39 @@ func (f *former) describe() *forming.Job {
 			}
 		}
 	}
-	for _, c := range f.lobby.spares {
+	spares := f.lobby.inOrder()
+	for _, c := range spares {
 		note(c)
 		job.Spares = append(job.Spares, forming.Spare{Seat: max(c.rank, forming.Any), Host: c.GetPlace().GetHost(), Since: c.at})
 	}
-	if !f.listeningSince.IsZero() && f.finish.last == 0 && !f.lineage.allLivingAreHere() {
+	quiet += min(quiet/2, redialTime)
+	knowsLast := f.lineage.members != nil && f.lineage.number == f.epoch
+	if !f.listeningSince.IsZero() && f.finish.last == 0 && !knowsLast && !f.lineage.allLivingAreHere() {
 		job.QuietUntil = f.listeningSince.Add(quiet)
 	}
-	return job
+	job.RedialUntil = f.resumedAt.Add(quiet)
+	return job, spares
 }
 
 // waitsFor completes "waiting for …".
-func (f *former) waitsFor(now time.Time) string { return forming.Decide(f.describe(), now).Why }
+func (f *former) waitsFor(now time.Time) string {
+	job, _ := f.describe()
+	return forming.Decide(job, now).Why
+}
 
 // reconsider follows any change to the claims.
 func (f *former) reconsider(now time.Time) {
+	if f.changed = false; !f.elastic() && f.counts[waiting] < len(f.seats) || len(f.seats) == 0 || !f.decisionIsDue(now) {
+		return
+	}
 	f.dropLeavingSpares()
-	present := f.counts[waiting] + len(f.lobby.spares)
-	if f.changed = false; !f.elastic() && present < len(f.seats) || len(f.seats) == 0 {
-		return
-	}
-	full := present >= len(f.seats) && len(f.confirmation.awaited) == 0 && !f.healthy()
-	if len(f.seats) > manySeats && f.elastic() && !full && now.Before(f.nextDecision) {
-		f.effects.WakeAt(f.nextDecision)
-		return
-	}
-	f.nextDecision = now.Add(decisionGap)
-	job := f.describe()
+	job, spares := f.describe()
 	d := forming.Decide(job, now)
 	switch {
 	case !d.Form:
 		f.wait(job, d, now)
-	case f.confirmed(f.claimsOf(d.Members), now):
-		f.form(job, d.Seating, now)
+	case f.confirmed(f.claimsOf(d.Members, spares), now):
+		f.form(job, d.Seating, f.claimsOf(d.Members, spares), now)
 		if f.elastic() {
 			f.reconsider(now) // some may be left waiting
 		}
@@ -104,11 +113,24 @@ func (f *former) reconsider(now time.Time) {
 	f.changed = false
 }
 
-func (f *former) claimsOf(members []forming.Member) []*claim {
+func (f *former) decisionIsDue(now time.Time) bool {
+	switch full := f.counts[waiting]+len(f.lobby.spares) >= len(f.seats) && len(f.confirmation.awaited) == 0; {
+	case len(f.seats)+len(f.lobby.spares) <= manySeats || !f.elastic() || !now.Before(f.nextDecision):
+		f.nextDecision, f.hastened = now.Add(decisionGap), 0
+	case full && f.hastened < maxHastened && !f.healthy():
+		f.hastened++
+	default:
+		f.effects.WakeAt(f.nextDecision)
+		return false
+	}
+	return true
+}
+
+func (f *former) claimsOf(members []forming.Member, spares []*claim) []*claim {
 	claims := make([]*claim, len(members))
 	for i, m := range members {
 		if claims[i] = f.seats[m.Seat].holder; m.Spare != forming.NoSpare {
-			claims[i] = f.lobby.spares[m.Spare]
+			claims[i] = spares[m.Spare]
 		}
 	}
 	return claims
@@ -116,8 +138,9 @@ func (f *former) claimsOf(members []forming.Member) []*claim {
 
 // wait does what can be done while no epoch forms.
 func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
-	if members := f.allMembers(job); members == nil || f.lineage.own {
+	if members := f.allMembers(job); members == nil || f.lineage.keeps(members) {
 		f.confirmation.void = true
+		f.lineage.askForTable()
 	} else if f.confirmed(members, now) {
 		f.lineage.takeOver(members)
 		f.reportSeated(members)
@@ -128,6 +151,8 @@ func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
 		next, retryAt = forming.Resize(job, now)
 		why = f.describeResize(next)
 		f.tellSpares()
+	} else if retryAt.IsZero() && !slices.ContainsFunc(job.Seats, func(s forming.Seat) bool { return s.Member == forming.Running }) {
+		f.alertSpares(now)
 	}
 	if f.announceResize(why); !retryAt.IsZero() {
 		f.effects.WakeAt(retryAt)
@@ -173,33 +198,57 @@ func (f *former) announceResize(why string) {
 	}, running)
 }
 
-// tellSpares lets those who wait beside a healthy epoch do so in silence.
+// eachWaiting visits all who wait, with a seat or without.
+func (r *job) eachWaiting(visit func(*claim)) {
+	r.each(func(s *seat) { visit(s.holder) }, waiting)
+	for c := range r.lobby.spares {
+		visit(c)
+	}
+}
+
+// tellSpares lets those who wait beside a healthy epoch do so in silence. They learn which
+// epoch it is, or else another root would take them for the whole job.
 func (f *former) tellSpares() {
-	tell := func(c *claim) {
-		if !c.isSpare {
+	beside := f.lineage.toWire()
+	f.eachWaiting(func(c *claim) {
+		if !c.isSpare || beside != nil && c.toldOf != beside.GetId() {
 			f.tellSpare(c)
 		}
-	}
-	f.each(func(s *seat) { tell(s.holder) }, waiting)
-	for _, c := range f.lobby.spares {
-		tell(c)
-	}
+	})
 }
 
 func (f *former) tellSpare(c *claim) {
-	c.isSpare = true
+	beside := f.lineage.toWire()
+	c.isSpare, c.toldOf = true, beside.GetId()
 	text := fmt.Sprintf("waiting as a spare: epoch %d has %d of %d ranks", f.epoch, f.lineage.members.Len(), len(f.seats))
-	f.send(c, &wire.Frame{Body: &wire.Frame_Progress{Progress: &wire.Progress{Spare: true, Text: text}}})
+	f.send(c, &wire.Frame{Body: &wire.Frame_Progress{Progress: &wire.Progress{Spare: true, Text: text, Beside: beside}}})
+}
+
+// alertSpares ends their silence once no epoch is at work, or about to be.
+func (f *former) alertSpares(now time.Time) {
+	var news *wire.Frame
+	f.eachWaiting(func(c *claim) {
+		if !c.isSpare {
+			return
+		}
+		if news == nil {
+			news = &wire.Frame{Body: &wire.Frame_Progress{Progress: f.progress(now)}}
+		}
+		c.isSpare = false
+		f.send(c, news)
+	})
 }
 
 // dropLeavingSpares releases those whose departure is planned, and who have no seat to leave.
+// One that is only between two Runs leaves as a member does, if the others can do without it.
 func (f *former) dropLeavingSpares() {
 	if len(f.leaving) > 0 {
 		f.dropSpares(func(c *claim) bool {
-			if f.leaving[c.GetStart()] {
+			leaves := f.leaving[c.GetStart()] && (f.finish.last == 0 || f.finish.last != f.epoch)
+			if leaves {
 				f.release(c)
 			}
-			return f.leaving[c.GetStart()]
+			return leaves
 		})
 	}
 }
@@ -209,8 +258,7 @@ func (f *former) release(c *claim) {
 	f.refuse(c, fault.Refusal(wire.Refusal_EVICTED, nil, "%s leaves the job as planned", fault.Who(c.member())))
 }
 
-func (f *former) form(job *forming.Job, next forming.Seating, now time.Time) {
-	members := f.claimsOf(next.Members)
+func (f *former) form(job *forming.Job, next forming.Seating, members []*claim, now time.Time) {
 	for _, rank := range next.Departures {
 		f.release(f.seats[rank].holder)
 		f.vacate(&f.seats[rank])
@@ -224,24 +272,17 @@ func (f *former) form(job *forming.Job, next forming.Seating, now time.Time) {
 			f.vacate(s)
 		}
 	}
-	chosen := make(map[*claim]bool, min(len(members), len(f.lobby.spares)))
-	for i, c := range members {
-		if next.Members[i].Spare != forming.NoSpare {
-			chosen[c] = true
-		}
-	}
-	f.dropSpares(func(c *claim) bool { return chosen[c] })
-
 	checkIns, ports, seats := make([]*wire.CheckIn, len(members)), make([]uint32, len(members)), make([]int, len(members))
 	for i, c := range members {
 		s := &f.seats[next.Members[i].Seat]
-		if s.holder != c {
+		if f.lobby.waits(c) {
+			f.dropSpare(c)
 			c.rank = next.Members[i].Seat
 			s.seat(c)
 			f.noteEndpoint(c)
 		}
 		f.setState(s, running)
-		c.epochID, c.Epoch, c.Since, c.isSpare = f.epochID, f.epoch, cmp.Or(c.Since, f.epoch), false
+		c.epochID, c.LastEpochId, c.Epoch, c.Since, c.isSpare = f.epochID, f.epochID, f.epoch, cmp.Or(c.Since, f.epoch), false
 		s.last, s.knowsResize = tenure{c.GetStart(), f.epoch}, false
 		checkIns[i], ports[i], seats[i] = c.CheckIn, c.addr.Port, c.rank
 	}
@@ -250,7 +291,7 @@ func (f *former) form(job *forming.Job, next forming.Seating, now time.Time) {
 	if f.reindex(); len(members) == len(f.seats) {
 		held = nil
 	}
-	f.table = table.Encode(checkIns, ports, held)
+	f.table = table.Encode(checkIns, ports, held, f.elastic())
 	f.announce(members)
 }
 

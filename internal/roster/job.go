@@ -31,9 +31,12 @@ type claim struct {
 	rank    int    // AnyRank while it waits for any seat
 	epochID uint64 // of the epoch that it runs in, if any
 	at      time.Time
+	arrival int    // its place in the lobby's order
 	round   uint64 // the last confirmation that has asked after it
-	// isSpare is set once it has been told that it may have to wait for long.
+	// isSpare is set once it has been told that it may have to wait for long, and toldOf is
+	// the id of the last epoch that it was told of.
 	isSpare bool
+	toldOf  uint64
 }
 
 func (c *claim) holder() rootctl.Holder {
@@ -70,6 +73,12 @@ func (s *seat) seat(c *claim) {
 
 func (s *seat) live() bool { return s.connected && (s.state == waiting || s.state == running) }
 
+// heldByAnyRank counts a member that is out of touch, since a claim to its seat's number is
+// no sign that it has been replaced.
+func (s *seat) heldByAnyRank() bool {
+	return (s.live() || s.state == running) && s.holder.GetAnySeat()
+}
+
 // active reports whether the holder has a group open, and is in touch.
 func (s *seat) active() bool {
 	return s.connected && !s.left && (s.state == running || s.state == closed)
@@ -83,7 +92,8 @@ type job struct {
 	counts  [closed + 1]int
 	// byEndpoint lists the ranks that each endpoint has claimed.
 	byEndpoint map[uint64]ranges.Set
-	silent     []int // not yet reported as unresponsive
+	silent     []int   // not yet reported as unresponsive
+	freed      []*seat // whose rivals have yet to be admitted
 	lobby      lobby
 
 	epoch, epochID uint64
@@ -121,7 +131,9 @@ func (r *job) setState(s *seat, state seatState) {
 // vacate is for a holder that may live on, but not in this seat.
 func (r *job) vacate(s *seat) {
 	r.setState(s, vacant)
-	s.connected = false
+	if s.connected = false; len(s.rivals) > 0 {
+		r.freed = append(r.freed, s)
+	}
 	r.answerProbers(s, wire.ProbeResult_UNKNOWN)
 }
 

@@ -54,12 +54,12 @@ func (r *Roster) pollOfSpare(c *claim, leaving bool, now time.Time) {
 		r.sendProgress(c.addr, now)
 	}
 	if leaving {
-		r.dropSpares(func(spare *claim) bool { return spare == c })
+		r.dropSpare(c)
 	}
 }
 
 func (r *Roster) sendProgress(to Addr, now time.Time) {
-	if len(r.seats) <= cacheAbove || !now.Before(r.progress.until) {
+	if len(r.seats)+len(r.lobby.spares) <= cacheAbove || !now.Before(r.progress.until) {
 		r.progress = progressCache{r.describeProgress(now), now.Add(cacheFor)}
 	}
 	r.effects.Send(to, &wire.Frame{Body: &wire.Frame_Progress{Progress: r.progress.progress}}, nil)

@@ -62,7 +62,7 @@ func New(effects Effects, lastEpoch uint64) *Roster {
 	r.finish = finish{job: &r.job, lineage: &r.lineage}
 	r.evictions = evictions{job: &r.job, lineage: &r.lineage}
 	r.admission = admission{job: &r.job, lineage: &r.lineage, finish: &r.finish, evictions: &r.evictions}
-	r.former = former{job: &r.job, lineage: &r.lineage, finish: &r.finish}
+	r.former = former{job: &r.job, lineage: &r.lineage, finish: &r.finish, progress: r.describeProgress}
 	return r
 }
 
@@ -70,13 +70,16 @@ func New(effects Effects, lastEpoch uint64) *Roster {
 // from an epoch of that.
 func (r *Roster) MayFollowAnother(now time.Time) { r.former.listeningSince = now }
 
+// WasPaused notes that the root has stood still for so long that ranks may have hung up.
+func (r *Roster) WasPaused(now time.Time) { r.former.resumedAt = now }
+
 // HostedBy notes that the root runs inside a rank, and so stops when that closes.
 func (r *Roster) HostedBy(rank int) { r.finish.hosted, r.finish.hostRank = true, rank }
 
 // StartOver lets anybody form the next epoch, since no rank of the job is left.
 func (r *Roster) StartOver() {
 	r.finish.startOver()
-	r.lineage.forget()
+	r.lineage.end()
 	r.former.listeningSince = time.Time{}
 }
 
@@ -99,6 +102,14 @@ func (r *Roster) OnDead(dead rootctl.Dead, now time.Time) {
 	r.settle(now)
 }
 
+// OnTable takes in the table of an epoch that another root has formed.
+func (r *Roster) OnTable(epochID uint64, encoded []byte, now time.Time) {
+	if r.lineage.learnTable(epochID, encoded) {
+		r.admission.recallMembers(now)
+		r.settle(now)
+	}
+}
+
 // Tick is for a time that was given to WakeAt.
 func (r *Roster) Tick(now time.Time) {
 	r.changed = true
@@ -108,12 +119,17 @@ func (r *Roster) Tick(now time.Time) {
 
 // settle ends each event with what follows from it.
 func (r *Roster) settle(now time.Time) {
-	for s := r.evictions.carryOut(); s != nil; s = r.evictions.carryOut() {
-		r.admission.admitRivals(s, now)
-	}
-	if r.changed && r.ended == nil {
-		r.admission.settleSpareLevels(now)
-		r.former.reconsider(now)
+	for again := true; again; again = len(r.freed) > 0 {
+		r.evictions.carryOut()
+		for len(r.freed) > 0 {
+			s := r.freed[0]
+			r.freed = r.freed[1:]
+			r.admission.admitRivals(s, now)
+		}
+		if r.changed && r.ended == nil {
+			r.admission.settleSpareLevels(now)
+			r.former.reconsider(now)
+		}
 	}
 }
 
@@ -228,7 +244,7 @@ func (r *Roster) Exhausted(err error, now time.Time) { r.admission.exhausted(err
 func (r *Roster) Farewell(now time.Time) {
 	r.progress = progressCache{}
 	r.each(func(s *seat) { r.sendProgress(s.holder.addr, now) }, waiting)
-	for _, c := range r.lobby.spares {
+	for c := range r.lobby.spares {
 		r.sendProgress(c.addr, now)
 	}
 	if refusal := r.finish.closedRefusal(); refusal != nil {

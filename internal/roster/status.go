@@ -91,7 +91,7 @@ func (r *Roster) describeElastic(status *wire.Status, state messages.JobState, n
 	if r.minSize < len(r.seats) {
 		status.MinSize = uint32(r.minSize)
 	}
-	for _, c := range r.lobby.spares {
+	for _, c := range r.lobby.inOrder() {
 		status.Spares = append(status.Spares, &wire.Status_Spare{Host: c.GetPlace().GetHost(), Pid: c.GetPlace().GetPid()})
 	}
 	if state == messages.JobForming {

@@ -53,8 +53,8 @@ type portKey struct {
 
 // Encode returns the table of ranks whose check-ins came from those ports. Held has
 // their seats, or is nil if they fill the job.
-func Encode(checkIns []*wire.CheckIn, ports []uint32, held ranges.Set) []byte {
-	t := &wire.Table{Port: ports, Held: held}
+func Encode(checkIns []*wire.CheckIn, ports []uint32, held ranges.Set, elastic bool) []byte {
+	t := &wire.Table{Port: ports, Held: held, Elastic: elastic}
 	type key struct {
 		endpoint uint64
 		host     string
@@ -130,6 +130,9 @@ func Decode(encoded []byte, epoch uint64, seats int, rootAddr string) (*Table, e
 func MemberAt(p *wire.Place) messages.Member {
 	return messages.Member{Host: fault.Text(p.GetHost()), PID: int(p.GetPid()), Addr: fault.Text(p.GetAddr())}
 }
+
+// Elastic reports whether an epoch of the job may form without a claim by number on each seat.
+func (t *Table) Elastic() bool { return t.wire.GetElastic() }
 
 // Number returns the number of the member that holds a seat, if any does.
 func (t *Table) Number(seat int) (number int, held bool) {

@@ -16,7 +16,7 @@ const rootAddr = "head:7000"
 func TestRoundTrip(t *testing.T) {
 	shared := &wire.Place{Endpoint: 1, Addr: "192.0.2.1:5", Host: "a", Pid: 10}
 	besideRoot := &wire.Place{Endpoint: 2, Addr: "127.0.0.1:6", Host: "b\n", Pid: 20, BesideRoot: true}
-	encoded := table.Encode([]*wire.CheckIn{{Place: shared, Since: 1}, {Place: besideRoot, Since: 3}, {Place: shared, Since: 2}}, []uint32{1, 1, 2}, nil)
+	encoded := table.Encode([]*wire.CheckIn{{Place: shared, Since: 1}, {Place: besideRoot, Since: 3}, {Place: shared, Since: 2}}, []uint32{1, 1, 2}, nil, false)
 	got, err := table.Decode(encoded, 3, 3, rootAddr)
 	if err != nil {
 		t.Fatal(err)

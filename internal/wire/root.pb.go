@@ -74,7 +74,7 @@ func (x Refusal_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Kind.Descriptor instead.
 func (Refusal_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Place is where an endpoint runs and listens.
@@ -195,7 +195,11 @@ type CheckIn struct {
 	Members     []uint32 `protobuf:"varint,14,rep,packed,name=members,proto3" json:"members,omitempty"`
 	LastEpochId uint64   `protobuf:"fixed64,15,opt,name=last_epoch_id,json=lastEpochId,proto3" json:"last_epoch_id,omitempty"`
 	// How often it has checked in at another root than the time before.
-	Moves         uint32 `protobuf:"varint,16,opt,name=moves,proto3" json:"moves,omitempty"`
+	Moves uint32 `protobuf:"varint,16,opt,name=moves,proto3" json:"moves,omitempty"`
+	// The ports that earlier roots have known it by, while it has waited for this epoch.
+	FormerPorts []uint32 `protobuf:"varint,17,rep,packed,name=former_ports,json=formerPorts,proto3" json:"former_ports,omitempty"`
+	// The latest epoch that a root has told it of, while it waited as a spare.
+	HeardOf       *Lineage `protobuf:"bytes,18,opt,name=heard_of,json=heardOf,proto3" json:"heard_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,7 +346,82 @@ func (x *CheckIn) GetMoves() uint32 {
 	return 0
 }
 
-// Adopted tells the root that a member of an earlier epoch is in this one too.
+func (x *CheckIn) GetFormerPorts() []uint32 {
+	if x != nil {
+		return x.FormerPorts
+	}
+	return nil
+}
+
+func (x *CheckIn) GetHeardOf() *Lineage {
+	if x != nil {
+		return x.HeardOf
+	}
+	return nil
+}
+
+// Lineage names an epoch, and the set of its members' seats.
+type Lineage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Id            uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	Members       []uint32               `protobuf:"varint,3,rep,packed,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lineage) Reset() {
+	*x = Lineage{}
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lineage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lineage) ProtoMessage() {}
+
+func (x *Lineage) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
+func (*Lineage) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Lineage) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Lineage) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Lineage) GetMembers() []uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// Adopted tells the root that a member has entered its epoch.
 type Adopted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -351,7 +430,7 @@ type Adopted struct {
 
 func (x *Adopted) Reset() {
 	*x = Adopted{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +442,7 @@ func (x *Adopted) String() string {
 func (*Adopted) ProtoMessage() {}
 
 func (x *Adopted) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[2]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +455,7 @@ func (x *Adopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopted.ProtoReflect.Descriptor instead.
 func (*Adopted) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{2}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{3}
 }
 
 // Evict asks the root to vacate a seat of an epoch.
@@ -391,7 +470,7 @@ type Evict struct {
 
 func (x *Evict) Reset() {
 	*x = Evict{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +482,7 @@ func (x *Evict) String() string {
 func (*Evict) ProtoMessage() {}
 
 func (x *Evict) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +495,7 @@ func (x *Evict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evict.ProtoReflect.Descriptor instead.
 func (*Evict) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Evict) GetRank() uint32 {
@@ -450,7 +529,7 @@ type ResizeWanted struct {
 
 func (x *ResizeWanted) Reset() {
 	*x = ResizeWanted{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +541,7 @@ func (x *ResizeWanted) String() string {
 func (*ResizeWanted) ProtoMessage() {}
 
 func (x *ResizeWanted) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[4]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +554,7 @@ func (x *ResizeWanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeWanted.ProtoReflect.Descriptor instead.
 func (*ResizeWanted) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{4}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ResizeWanted) GetWhy() string {
@@ -496,7 +575,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +587,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[5]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +600,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{5}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Poll) GetLeaving() bool {
@@ -539,14 +618,16 @@ type Progress struct {
 	Present uint32   `protobuf:"varint,2,opt,name=present,proto3" json:"present,omitempty"`
 	Text    string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// The rank is not needed for now, and may wait without polling for as long as it likes.
-	Spare         bool `protobuf:"varint,4,opt,name=spare,proto3" json:"spare,omitempty"`
+	Spare bool `protobuf:"varint,4,opt,name=spare,proto3" json:"spare,omitempty"`
+	// The epoch that a spare waits beside, once that has taken hold.
+	Beside        *Lineage `protobuf:"bytes,5,opt,name=beside,proto3" json:"beside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +639,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[6]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +652,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{6}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Progress) GetMissing() []uint32 {
@@ -602,6 +683,13 @@ func (x *Progress) GetSpare() bool {
 	return false
 }
 
+func (x *Progress) GetBeside() *Lineage {
+	if x != nil {
+		return x.Beside
+	}
+	return nil
+}
+
 // Formed tells a rank of its epoch. As a frame's `table`, it has a Table as
 // its payload.
 type Formed struct {
@@ -613,7 +701,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +713,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[7]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +726,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{7}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Formed) GetEpoch() uint64 {
@@ -648,6 +736,8 @@ func (x *Formed) GetEpoch() uint64 {
 	return 0
 }
 
+// WantTable asks for the table of the frame's epoch. A root asks too, for an epoch that
+// another has formed.
 type WantTable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -656,7 +746,7 @@ type WantTable struct {
 
 func (x *WantTable) Reset() {
 	*x = WantTable{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +758,7 @@ func (x *WantTable) String() string {
 func (*WantTable) ProtoMessage() {}
 
 func (x *WantTable) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[8]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +771,7 @@ func (x *WantTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WantTable.ProtoReflect.Descriptor instead.
 func (*WantTable) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{8}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{9}
 }
 
 // Table says where each rank is. All but places are indexed by its number.
@@ -692,14 +782,16 @@ type Table struct {
 	Port   []uint32               `protobuf:"varint,3,rep,packed,name=port,proto3" json:"port,omitempty"`
 	Since  []uint64               `protobuf:"varint,4,rep,packed,name=since,proto3" json:"since,omitempty"`
 	// The set of seats that are held. Absent if all are.
-	Held          []uint32 `protobuf:"varint,5,rep,packed,name=held,proto3" json:"held,omitempty"`
+	Held []uint32 `protobuf:"varint,5,rep,packed,name=held,proto3" json:"held,omitempty"`
+	// Some rank of the job, which need not be a member, has given MinSize or AnyRank.
+	Elastic       bool `protobuf:"varint,6,opt,name=elastic,proto3" json:"elastic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +803,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[9]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +816,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{9}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Table) GetPlaces() []*Place {
@@ -762,6 +854,13 @@ func (x *Table) GetHeld() []uint32 {
 	return nil
 }
 
+func (x *Table) GetElastic() bool {
+	if x != nil {
+		return x.Elastic
+	}
+	return false
+}
+
 // Refusal ends a joining. ABORTED, FINISHED and CLOSED also go to running ranks.
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -773,7 +872,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +884,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[10]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +897,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{10}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Refusal) GetKind() Refusal_Kind {
@@ -828,7 +927,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +939,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[11]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +952,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{11}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Inquiry) GetId() uint64 {
@@ -890,7 +989,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1001,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[12]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1014,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{12}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Findings) GetId() uint64 {
@@ -956,7 +1055,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1067,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[13]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1080,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Status) GetEpoch() uint64 {
@@ -1051,7 +1150,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1162,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[14]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1175,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Activity) GetCollectives() uint64 {
@@ -1115,7 +1214,7 @@ type Status_Seat struct {
 
 func (x *Status_Seat) Reset() {
 	*x = Status_Seat{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1226,7 @@ func (x *Status_Seat) String() string {
 func (*Status_Seat) ProtoMessage() {}
 
 func (x *Status_Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[15]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1239,7 @@ func (x *Status_Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Seat.ProtoReflect.Descriptor instead.
 func (*Status_Seat) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Status_Seat) GetState() string {
@@ -1195,7 +1294,7 @@ type Status_Spare struct {
 
 func (x *Status_Spare) Reset() {
 	*x = Status_Spare{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1306,7 @@ func (x *Status_Spare) String() string {
 func (*Status_Spare) ProtoMessage() {}
 
 func (x *Status_Spare) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[16]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1319,7 @@ func (x *Status_Spare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status_Spare.ProtoReflect.Descriptor instead.
 func (*Status_Spare) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{13, 1}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14, 1}
 }
 
 func (x *Status_Spare) GetHost() string {
@@ -1253,7 +1352,7 @@ type Activity_Wait struct {
 
 func (x *Activity_Wait) Reset() {
 	*x = Activity_Wait{}
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1364,7 @@ func (x *Activity_Wait) String() string {
 func (*Activity_Wait) ProtoMessage() {}
 
 func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[17]
+	mi := &file_github_com_muster_muster_internal_wire_root_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1377,7 @@ func (x *Activity_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity_Wait.ProtoReflect.Descriptor instead.
 func (*Activity_Wait) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{14, 0}
+	return file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *Activity_Wait) GetOp() string {
@@ -1335,7 +1434,7 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"besideRoot\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x05 \x01(\x03R\x03pid\x12\x14\n" +
-	"\x05level\x18\x06 \x01(\rR\x05level\"\xf8\x03\n" +
+	"\x05level\x18\x06 \x01(\rR\x05level\"\xcc\x04\n" +
 	"\aCheckIn\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x14\n" +
@@ -1354,7 +1453,13 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\x12failure_timeout_ns\x18\r \x01(\x03R\x10failureTimeoutNs\x12\x18\n" +
 	"\amembers\x18\x0e \x03(\rR\amembers\x12\"\n" +
 	"\rlast_epoch_id\x18\x0f \x01(\x06R\vlastEpochId\x12\x14\n" +
-	"\x05moves\x18\x10 \x01(\rR\x05moves\"\t\n" +
+	"\x05moves\x18\x10 \x01(\rR\x05moves\x12!\n" +
+	"\fformer_ports\x18\x11 \x03(\rR\vformerPorts\x12/\n" +
+	"\bheard_of\x18\x12 \x01(\v2\x14.muster.wire.LineageR\aheardOf\"I\n" +
+	"\aLineage\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x18\n" +
+	"\amembers\x18\x03 \x03(\rR\amembers\"\t\n" +
 	"\aAdopted\"E\n" +
 	"\x05Evict\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x14\n" +
@@ -1363,21 +1468,23 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\fResizeWanted\x12\x10\n" +
 	"\x03why\x18\x01 \x01(\tR\x03why\" \n" +
 	"\x04Poll\x12\x18\n" +
-	"\aleaving\x18\x01 \x01(\bR\aleaving\"h\n" +
+	"\aleaving\x18\x01 \x01(\bR\aleaving\"\x96\x01\n" +
 	"\bProgress\x12\x18\n" +
 	"\amissing\x18\x01 \x03(\rR\amissing\x12\x18\n" +
 	"\apresent\x18\x02 \x01(\rR\apresent\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x14\n" +
-	"\x05spare\x18\x04 \x01(\bR\x05spare\"\x1e\n" +
+	"\x05spare\x18\x04 \x01(\bR\x05spare\x12,\n" +
+	"\x06beside\x18\x05 \x01(\v2\x14.muster.wire.LineageR\x06beside\"\x1e\n" +
 	"\x06Formed\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\v\n" +
-	"\tWantTable\"\x87\x01\n" +
+	"\tWantTable\"\xa1\x01\n" +
 	"\x05Table\x12*\n" +
 	"\x06places\x18\x01 \x03(\v2\x12.muster.wire.PlaceR\x06places\x12\x14\n" +
 	"\x05place\x18\x02 \x03(\rR\x05place\x12\x12\n" +
 	"\x04port\x18\x03 \x03(\rR\x04port\x12\x14\n" +
 	"\x05since\x18\x04 \x03(\x04R\x05since\x12\x12\n" +
-	"\x04held\x18\x05 \x03(\rR\x04held\"\xac\x01\n" +
+	"\x04held\x18\x05 \x03(\rR\x04held\x12\x18\n" +
+	"\aelastic\x18\x06 \x01(\bR\aelastic\"\xac\x01\n" +
 	"\aRefusal\x12-\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x19.muster.wire.Refusal.KindR\x04kind\x12(\n" +
 	"\x05cause\x18\x02 \x01(\v2\x12.muster.wire.CauseR\x05cause\"H\n" +
@@ -1440,44 +1547,47 @@ func file_github_com_muster_muster_internal_wire_root_proto_rawDescGZIP()
 }
 
 var file_github_com_muster_muster_internal_wire_root_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_muster_muster_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_github_com_muster_muster_internal_wire_root_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_github_com_muster_muster_internal_wire_root_proto_goTypes = []any{
 	(Refusal_Kind)(0),     // 0: muster.wire.Refusal.Kind
 	(*Place)(nil),         // 1: muster.wire.Place
 	(*CheckIn)(nil),       // 2: muster.wire.CheckIn
-	(*Adopted)(nil),       // 3: muster.wire.Adopted
-	(*Evict)(nil),         // 4: muster.wire.Evict
-	(*ResizeWanted)(nil),  // 5: muster.wire.ResizeWanted
-	(*Poll)(nil),          // 6: muster.wire.Poll
-	(*Progress)(nil),      // 7: muster.wire.Progress
-	(*Formed)(nil),        // 8: muster.wire.Formed
-	(*WantTable)(nil),     // 9: muster.wire.WantTable
-	(*Table)(nil),         // 10: muster.wire.Table
-	(*Refusal)(nil),       // 11: muster.wire.Refusal
-	(*Inquiry)(nil),       // 12: muster.wire.Inquiry
-	(*Findings)(nil),      // 13: muster.wire.Findings
-	(*Status)(nil),        // 14: muster.wire.Status
-	(*Activity)(nil),      // 15: muster.wire.Activity
-	(*Status_Seat)(nil),   // 16: muster.wire.Status.Seat
-	(*Status_Spare)(nil),  // 17: muster.wire.Status.Spare
-	(*Activity_Wait)(nil), // 18: muster.wire.Activity.Wait
-	(*Cause)(nil),         // 19: muster.wire.Cause
+	(*Lineage)(nil),       // 3: muster.wire.Lineage
+	(*Adopted)(nil),       // 4: muster.wire.Adopted
+	(*Evict)(nil),         // 5: muster.wire.Evict
+	(*ResizeWanted)(nil),  // 6: muster.wire.ResizeWanted
+	(*Poll)(nil),          // 7: muster.wire.Poll
+	(*Progress)(nil),      // 8: muster.wire.Progress
+	(*Formed)(nil),        // 9: muster.wire.Formed
+	(*WantTable)(nil),     // 10: muster.wire.WantTable
+	(*Table)(nil),         // 11: muster.wire.Table
+	(*Refusal)(nil),       // 12: muster.wire.Refusal
+	(*Inquiry)(nil),       // 13: muster.wire.Inquiry
+	(*Findings)(nil),      // 14: muster.wire.Findings
+	(*Status)(nil),        // 15: muster.wire.Status
+	(*Activity)(nil),      // 16: muster.wire.Activity
+	(*Status_Seat)(nil),   // 17: muster.wire.Status.Seat
+	(*Status_Spare)(nil),  // 18: muster.wire.Status.Spare
+	(*Activity_Wait)(nil), // 19: muster.wire.Activity.Wait
+	(*Cause)(nil),         // 20: muster.wire.Cause
 }
 var file_github_com_muster_muster_internal_wire_root_proto_depIdxs = []int32{
 	1,  // 0: muster.wire.CheckIn.place:type_name -> muster.wire.Place
-	1,  // 1: muster.wire.Table.places:type_name -> muster.wire.Place
-	0,  // 2: muster.wire.Refusal.kind:type_name -> muster.wire.Refusal.Kind
-	19, // 3: muster.wire.Refusal.cause:type_name -> muster.wire.Cause
-	15, // 4: muster.wire.Findings.activity:type_name -> muster.wire.Activity
-	16, // 5: muster.wire.Status.seats:type_name -> muster.wire.Status.Seat
-	17, // 6: muster.wire.Status.spares:type_name -> muster.wire.Status.Spare
-	18, // 7: muster.wire.Activity.waits:type_name -> muster.wire.Activity.Wait
-	15, // 8: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	3,  // 1: muster.wire.CheckIn.heard_of:type_name -> muster.wire.Lineage
+	3,  // 2: muster.wire.Progress.beside:type_name -> muster.wire.Lineage
+	1,  // 3: muster.wire.Table.places:type_name -> muster.wire.Place
+	0,  // 4: muster.wire.Refusal.kind:type_name -> muster.wire.Refusal.Kind
+	20, // 5: muster.wire.Refusal.cause:type_name -> muster.wire.Cause
+	16, // 6: muster.wire.Findings.activity:type_name -> muster.wire.Activity
+	17, // 7: muster.wire.Status.seats:type_name -> muster.wire.Status.Seat
+	18, // 8: muster.wire.Status.spares:type_name -> muster.wire.Status.Spare
+	19, // 9: muster.wire.Activity.waits:type_name -> muster.wire.Activity.Wait
+	16, // 10: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_root_proto_init() }
@@ -1492,7 +1602,7 @@ func file_github_com_muster_muster_internal_wire_root_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_root_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_root_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

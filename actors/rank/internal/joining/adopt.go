@@ -53,6 +53,11 @@ func (j *Joiner) OnEarlyFrame(f *mesh.Frame) (ask bool) {
 	return ask
 }
 
+// OfferTable answers a root that asks for the table of the rank's last epoch.
+func (j *Joiner) OfferTable(epochID uint64, t *table.Table) {
+	j.Root.Send(&wire.Frame{EpochId: epochID, Body: &wire.Frame_Table{Table: &wire.Formed{Epoch: t.Epoch}}}, t.Encoded)
+}
+
 // OnEarlyDown keeps the failure of a link in its place among the early frames.
 func (j *Joiner) OnEarlyDown(down *mesh.Down) {
 	if a := j.attempt; len(a.early) > 0 {
@@ -92,6 +97,11 @@ func (a *attempt) adopt(t *table.Table) {
 		return
 	}
 	j := a.joiner
+	if j.last.elastic = t.Elastic(); j.last.elastic && a.strayed { // it learns only now that it had to
+		a.changePort()
+		j.Root.cameUp = j.Root.up
+		return
+	}
 	seat, held := j.Wants, true
 	if seat == messages.AnyRank {
 		seat, held = t.SeatAt(j.last.endpoint, j.Root.port)
@@ -101,9 +111,9 @@ func (a *attempt) adopt(t *table.Table) {
 		j.fail(fault.New(messages.ErrRejected, nil, "the table of epoch %d does not have this rank", t.Epoch))
 		return
 	}
-	j.Seat, j.Root.seat, j.final = seat, seat, nil
+	j.Seat, j.Root.seat, j.final, j.last.heardOf = seat, seat, nil, nil
 	j.Identity.Since, j.Identity.Last, j.last.id, j.last.members = t.Members[number].Since, t.Epoch, a.epochID, t.Held
-	if j.elastic() && j.Identity.Since < t.Epoch {
+	if j.last.elastic && (t.Epoch > 1 || number == 0) { // one is enough where nobody is carried over
 		j.Root.Send(&wire.Frame{EpochId: a.epochID, Body: &wire.Frame_Adopted{Adopted: &wire.Adopted{}}}, nil)
 	}
 	j.news.Formed = &Epoch{ID: a.epochID, Table: t, Early: a.early}

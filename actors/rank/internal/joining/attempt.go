@@ -32,6 +32,9 @@ type attempt struct {
 	progress           *wire.Progress // the root's latest
 	cause              error          // set once the rank gives up
 	root               uint64         // where it has checked in
+	// strayed is set once two roots know the rank's port.
+	strayed     bool
+	formerPorts []uint32
 	// A spare waits in silence and, unless it was given a limit, without one.
 	spare, limited bool
 
@@ -109,6 +112,7 @@ func (j *Joiner) OnProgress(progress *wire.Progress) {
 	if a == nil {
 		return
 	}
+	j.last.heardOf = cmp.Or(progress.GetBeside(), j.last.heardOf)
 	switch a.progress = progress; {
 	case a.cause != nil:
 		j.fail(a.err())

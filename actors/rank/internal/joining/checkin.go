@@ -35,7 +35,14 @@ type lastEpoch struct {
 	endpoint uint64 // the rank's own
 	root     uint64 // where the rank has last checked in
 	moves    uint32 // from one root to another
+	heardOf  *wire.Lineage
+	// elastic is set if that epoch's table says so. Spares alone make a job elastic, which a
+	// rank with a number cannot tell from its own settings.
+	elastic bool
 }
+
+// maxFormerPorts bounds those that a check-in lists.
+const maxFormerPorts = 16
 
 // CheckIn tells the root all that it needs to know, since it may be a new one. The
 // id is that of the epoch which the rank is in, or 0.
@@ -60,6 +67,9 @@ func (j *Joiner) CheckIn(epochID uint64) {
 		},
 	}
 	j.noteRoot()
+	if a := j.attempt; a != nil {
+		in.FormerPorts, in.HeardOf = a.formerPorts, j.last.heardOf
+	}
 	if in.LastEpochId, in.Moves = j.last.id, j.last.moves; j.elastic() {
 		in.MinSize, in.AnySeat, in.Members = uint32(j.MinSize), j.Wants == messages.AnyRank, j.last.members
 		in.VacancyTimeoutNs, in.FailureTimeoutNs = int64(j.VacancyTimeout), int64(j.FailureTimeout)
@@ -76,14 +86,20 @@ func (j *Joiner) noteRoot() {
 		j.last.moves++
 	}
 	if a := j.attempt; a != nil {
-		if a.root != 0 && a.root != root && j.elastic() {
-			a.forgetEpoch()
-			j.Network.DropPort()
-			j.Root.port = j.Network.NewPort()
+		a.strayed = a.strayed || a.root != 0 && a.root != root
+		if a.root = root; a.strayed && (j.elastic() || j.last.elastic) {
+			a.changePort()
 		}
-		a.root = root
 	}
 	j.last.root = root
+}
+
+func (a *attempt) changePort() {
+	j := a.joiner
+	a.forgetEpoch()
+	a.formerPorts = append(a.formerPorts[:min(len(a.formerPorts), maxFormerPorts-1)], j.Root.port)
+	j.Network.DropPort()
+	j.Root.port, a.strayed = j.Network.NewPort(), false
 }
 
 // NeedRootLevel returns an error if the root is known to be below a protocol level.

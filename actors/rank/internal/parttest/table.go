@@ -35,7 +35,7 @@ func Encode(hosts string, old int) []byte {
 		checkIns, ports = append(checkIns, &wire.CheckIn{Place: place, Since: 1}), append(ports, Port(seat))
 		held = held.Union(ranges.Of(seat))
 	}
-	return table.Encode(checkIns, ports, held)
+	return table.Encode(checkIns, ports, held, false)
 }
 
 func sparseTable(t testing.TB, hosts string, old int) *table.Table {
