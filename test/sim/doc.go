@@ -23,6 +23,20 @@
 //     has. A further Run works, in epochs of its own.
 //   - leaks: no goroutine, actor, timer or socket is left at the end.
 //
+// The elastic_*_test.go files run jobs with MinSize, AnyRank and StuckTimeout, under a
+// model of a supervisor, and with roots that move or double. They also check:
+//
+//   - one job: no two epochs with one number complete a collective, and none goes on
+//     beside a later one, unless a root has never heard of the job.
+//   - left out, since: a live member stays, and keeps its Since. One that was left out
+//     gets a new one.
+//   - vacancy: after a loss, vacant seats are waited for.
+//   - stuck, eviction: a rank that hangs is lost, and an epoch has one eviction.
+//   - resize: AllowResize has one result on all ranks, which is nil unless somebody
+//     waits. In the end all who can join or leave have.
+//   - departures: only those that were planned, and one host at a time.
+//   - recovery: a job that rule 23 keeps from forming says what it waits for.
+//
 // The scene_*_test.go files direct single jobs step by step on the same network,
 // for races that few seeds reach.
 //

@@ -1,18 +1,15 @@
 package sim
 
-import (
-	"github.com/asynkron/protoactor-go/actor"
-
-	"github.com/muster/muster/messages"
-)
+import "github.com/asynkron/protoactor-go/actor"
 
 // parent stands in as the parent of every actor that is spawned at the top of a
 // system, since a root that a rank hosts has no other to report to. It has no
 // mailbox, so it knows of an epoch before any rank does.
 type parent struct {
-	job     *job
+	*trace
 	process *process
 	system  *actor.ActorSystem
+	hear    func(event any)
 }
 
 // adopt puts the parent in place, and returns what removes it.
@@ -35,14 +32,12 @@ type spawner struct {
 func (s spawner) Self() *actor.PID { return s.self }
 
 func (p parent) SendUserMessage(_ *actor.PID, message any) {
-	if formed, ok := actor.UnwrapEnvelopeMessage(message).(messages.Formed); ok {
-		p.job.locked(func() { p.job.noteForming(formed.Epoch) })
-	}
+	p.hear(actor.UnwrapEnvelopeMessage(message))
 }
 
 func (p parent) SendSystemMessage(_ *actor.PID, message any) {
 	if failure, ok := message.(*actor.Failure); ok {
-		p.job.violate("returns", "%s: actor %s panicked: %v", p.process.machine, failure.Who.Id, failure.Reason)
+		p.violate("returns", "%s: actor %s panicked: %v", p.process.machine, failure.Who.Id, failure.Reason)
 		p.system.Root.Stop(failure.Who)
 	}
 }

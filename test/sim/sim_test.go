@@ -15,6 +15,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
 )
 
 var (
@@ -30,7 +32,21 @@ const (
 	realTimeLimit = 3 * time.Minute
 )
 
+// scenario is what a seed has decided.
+type scenario interface {
+	fmt.Stringer
+	mostProcesses() int
+	// play runs in a bubble, with an actor system for each process.
+	play(unused []*actor.ActorSystem, log *trace)
+}
+
+func (p *plan) play(unused []*actor.ActorSystem, log *trace) { newJob(p, unused, log).run() }
+
 func TestSimulation(t *testing.T) {
+	simulateSeeds(t, func(seed uint64) scenario { return newPlan(seed) })
+}
+
+func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
 	t.Setenv("GODEBUG", "tracebacklabels=1")          // a crash names its seed
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // runs are all garbage, and this saves time
 	from, to, _ := strings.Cut(*seedsFlag, "-")
@@ -55,7 +71,7 @@ func TestSimulation(t *testing.T) {
 				if seed > last {
 					return
 				}
-				if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { simulate(t, seed, &systems, &total) }) {
+				if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { simulate(t, seed, draw(seed), &systems, &total) }) {
 					failures.Add(1)
 					systems = systemPool{} // they may hold actors of the failed run
 				}
@@ -66,11 +82,10 @@ func TestSimulation(t *testing.T) {
 	t.Logf("seeds %d-%d:\n%v", first, last, &total)
 }
 
-func simulate(t *testing.T, seed uint64, systems *systemPool, total *tally) {
+func simulate(t *testing.T, seed uint64, p scenario, systems *systemPool, total *tally) {
 	defer time.AfterFunc(realTimeLimit, func() {
 		panic(fmt.Sprintf("seed %d: the fake clock is stuck\n%s", seed, stacksOf(seed)))
 	}).Stop()
-	p := newPlan(seed)
 	log := &trace{total: total}
 	defer func() {
 		if r := recover(); r != nil { // synctest found goroutines that can never end
@@ -78,14 +93,14 @@ func simulate(t *testing.T, seed uint64, systems *systemPool, total *tally) {
 		}
 		switch {
 		case log.failed():
-			t.Errorf("seed %d: %v\n%s\nTo repeat: go test ./test/sim -seeds %[1]d -trace", seed, p, log.report(*traceFlag))
+			t.Errorf("seed %d: %v\n%s\nTo repeat: go test ./test/sim -run %[4]s -seeds %[1]d -trace", seed, p, log.report(*traceFlag), t.Name())
 		case *traceFlag:
 			t.Logf("seed %d: %v\n%s", seed, p, log.report(true))
 		}
 	}()
 	unused := systems.take(p.mostProcesses())
 	pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
-		synctest.Test(t, func(*testing.T) { newJob(p, unused, log).run() })
+		synctest.Test(t, func(*testing.T) { p.play(unused, log) })
 	})
 }
 

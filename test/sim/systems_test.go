@@ -3,8 +3,11 @@ package sim
 import (
 	"log/slog"
 	"slices"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/messages"
 )
 
 // systemPool keeps actor systems from run to run. They are slow to make, and one
@@ -28,31 +31,42 @@ func actorsOf(system *actor.ActorSystem) []string {
 	return system.ProcessRegistry.LocalPIDs.LocalPIDs[0].Keys()
 }
 
-// newSystem gives a process an actor system of its own, watches it for panics,
-// and queues the check that it is left as it was found. The caller holds j.mu.
+// newSystem gives a process an actor system of its own. The caller holds j.mu.
 func (j *job) newSystem(p *process) *actor.ActorSystem {
-	owner, system := p.machine.name, j.unused[0]
+	system := j.unused[0]
 	j.unused = j.unused[1:]
-	before := actorsOf(system)
-	disown := parent{j, p, system}.adopt()
-	watch := system.EventStream.Subscribe(func(event any) {
+	j.lastChecks = append(j.lastChecks, parent{j.trace, p, system, j.hear}.watch(&j.silent))
+	return system
+}
+
+func (j *job) hear(event any) {
+	if formed, ok := event.(messages.Formed); ok {
+		j.locked(func() { j.noteForming(formed.Epoch) })
+	}
+}
+
+// watch looks out for panics in the system, and for messages once it should be silent.
+// It returns the check that the system is left as it was found.
+func (p parent) watch(silent *atomic.Bool) (lastCheck func()) {
+	owner, before := p.process.machine.name, actorsOf(p.system)
+	disown := p.adopt()
+	watch := p.system.EventStream.Subscribe(func(event any) {
 		switch e := event.(type) {
 		case *actor.SupervisorEvent:
-			j.violate("returns", "%s: actor %s panicked: %v", owner, e.Child.Id, e.Reason)
+			p.violate("returns", "%s: actor %s panicked: %v", owner, e.Child.Id, e.Reason)
 		case *actor.DeadLetterEvent:
-			if j.silent.Load() {
-				j.violate("leaks", "%s: a timer still sends %T to %s", owner, e.Message, e.PID.Id)
+			if silent.Load() {
+				p.violate("leaks", "%s: a timer still sends %T to %s", owner, e.Message, e.PID.Id)
 			}
 		}
 	})
-	j.lastChecks = append(j.lastChecks, func() {
-		system.EventStream.Unsubscribe(watch)
+	return func() {
+		p.system.EventStream.Unsubscribe(watch)
 		disown()
-		for _, name := range actorsOf(system) {
+		for _, name := range actorsOf(p.system) {
 			if !slices.Contains(before, name) {
-				j.violate("leaks", "%s: actor %s still runs", owner, name)
+				p.violate("leaks", "%s: actor %s still runs", owner, name)
 			}
 		}
-	})
-	return system
+	}
 }
