@@ -23,10 +23,11 @@ const (
 	smallTable = 8 << 10
 	// redialTime is how long a rank may take to find a root, once it has given the last up.
 	redialTime = 2 * time.Second
-	// A decision looks at every seat and spare, so a job with more than manySeats of these
+	// A decision looks at every seat and spare, so a job with very many of either
 	// takes one only every decisionGap, and not at each check-in. It takes a few more at
 	// once if they may well form an epoch.
 	manySeats   = 1024
+	manySpares  = 256
 	maxHastened = 4
 	decisionGap = 50 * time.Millisecond
 )
@@ -115,9 +116,9 @@ func (f *former) reconsider(now time.Time) {
 
 func (f *former) decisionIsDue(now time.Time) bool {
 	switch full := f.counts[waiting]+len(f.lobby.spares) >= len(f.seats) && len(f.confirmation.awaited) == 0; {
-	case len(f.seats)+len(f.lobby.spares) <= manySeats || !f.elastic() || !now.Before(f.nextDecision):
+	case len(f.seats) <= manySeats && len(f.lobby.spares) <= manySpares || !f.elastic() || !now.Before(f.nextDecision):
 		f.nextDecision, f.hastened = now.Add(decisionGap), 0
-	case full && f.hastened < maxHastened && !f.healthy():
+	case full && f.hastened < maxHastened:
 		f.hastened++
 	default:
 		f.effects.WakeAt(f.nextDecision)

@@ -1,0 +1,120 @@
+package roster_test
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/internal/roster"
+	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
+)
+
+// crowd plays ranks that take any seat, each from the endpoint with its number.
+type crowd struct {
+	roster.Effects
+	roster        *roster.Roster
+	size, minSize int
+	now           time.Time
+	pings         map[uint64]uint64
+	last          map[uint64]*wire.Frame // that each has been sent
+	seated        rootctl.Seated
+}
+
+func newCrowd(size, minSize int) *crowd {
+	c := &crowd{size: size, minSize: minSize, now: time.Unix(1, 0), pings: map[uint64]uint64{}, last: map[uint64]*wire.Frame{}}
+	c.roster = roster.New(c, 0)
+	return c
+}
+
+func (*crowd) Formed(messages.Formed)    {}
+func (*crowd) Closed(messages.Closed)    {}
+func (*crowd) WakeAt(time.Time)          {}
+func (c *crowd) Seated(s rootctl.Seated) { c.seated = s }
+
+func (c *crowd) Send(to roster.Addr, frame *wire.Frame, _ []byte) {
+	if c.last[to.Endpoint] = frame; frame.GetPing() != nil {
+		c.pings[to.Endpoint] = frame.GetPing().GetRound()
+	}
+}
+
+func (c *crowd) from(endpoint uint64, frame *wire.Frame) {
+	frame.Rank = wire.NoSeat
+	c.roster.Handle(roster.Addr{Endpoint: endpoint, Port: 1}, frame, c.now)
+}
+
+func (c *crowd) checkIn(endpoint uint64, heardOf *wire.Lineage) {
+	c.from(endpoint, &wire.Frame{Body: &wire.Frame_CheckIn{CheckIn: &wire.CheckIn{
+		Size: uint32(c.size), MinSize: uint32(c.minSize), AnySeat: true, Incarnation: endpoint, HeardOf: heardOf,
+		VacancyTimeoutNs: int64(time.Hour), Place: &wire.Place{Endpoint: endpoint, Level: uint32(wire.OwnLevel)},
+	}}})
+}
+
+// gather checks in endpoints 1 to count, and lets an epoch form.
+func (c *crowd) gather(t *testing.T, count int) {
+	t.Helper()
+	for endpoint := range uint64(count) {
+		c.checkIn(endpoint+1, nil)
+	}
+	for range 2 {
+		for endpoint, round := range c.pings {
+			c.from(endpoint, &wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: round}}})
+		}
+		c.now = c.now.Add(time.Second)
+		c.roster.Tick(c.now)
+	}
+	if len(c.seated.Members) != c.size {
+		t.Fatalf("%d of %d seats are taken", len(c.seated.Members), c.size)
+	}
+}
+
+func (c *crowd) dies(endpoint uint64) { c.roster.Down(roster.Addr{Endpoint: endpoint}, "", c.now) }
+
+func TestSparesAreToldWhenNoMemberIsLeft(t *testing.T) {
+	c := newCrowd(1, 1)
+	if c.gather(t, 2); !c.last[2].GetProgress().GetSpare() {
+		t.Fatalf("the spare is told %v", c.last[2])
+	}
+	c.dies(1)
+	if told := c.last[2].GetProgress(); told.GetSpare() || !strings.Contains(told.GetText(), "waiting for rank 0 of the last epoch") {
+		t.Errorf("the spare is told %v", told)
+	}
+}
+
+func TestSpareThatWasAwayWhenTheJobClosedIsRefused(t *testing.T) {
+	c := newCrowd(1, 1)
+	c.gather(t, 2)
+	c.from(1, &wire.Frame{EpochId: c.last[1].GetEpochId(), Body: &wire.Frame_Adopted{Adopted: &wire.Adopted{}}})
+	beside := c.last[2].GetProgress().GetBeside()
+	c.dies(2)
+	c.from(1, &wire.Frame{Body: &wire.Frame_Bye{Bye: &wire.Bye{Final: true}}})
+	if c.checkIn(2, beside); c.last[2].GetRefusal().GetKind() != wire.Refusal_CLOSED {
+		t.Errorf("the spare that has heard of %v is told %v", beside, c.last[2])
+	}
+}
+
+// Each look at all claims allocates for each, so memory stands in for time.
+func TestCostOfClaimsToAnySeatIsLinear(t *testing.T) {
+	for name, seatsFor := range map[string]func(claims int) int{
+		"all are seated": func(claims int) int { return claims },
+		"half are":       func(claims int) int { return claims / 2 },
+		"eight are":      func(int) int { return 8 },
+	} {
+		cost := func(claims int) uint64 {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			c := newCrowd(seatsFor(claims), 1)
+			c.gather(t, claims)
+			for endpoint := range uint64(claims) {
+				c.dies(endpoint + 1)
+			}
+			runtime.ReadMemStats(&after)
+			return after.TotalAlloc - before.TotalAlloc
+		}
+		if small, large := cost(2048), cost(8192); large > 6*small {
+			t.Errorf("%s: 2,048 claims allocate %d bytes, and four times as many %d", name, small, large)
+		}
+	}
+}
