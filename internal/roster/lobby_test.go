@@ -12,11 +12,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// crowd plays ranks that take any seat, each from the endpoint with its number.
+// crowd plays ranks from endpoints 1, 2 and so on. They take any seat or, if numbered, 0, 1 and so on.
 type crowd struct {
 	roster.Effects
 	roster        *roster.Roster
 	size, minSize int
+	numbered      bool
 	now           time.Time
 	pings         map[uint64]uint64
 	last          map[uint64]*wire.Frame // that each has been sent
@@ -29,10 +30,12 @@ func newCrowd(size, minSize int) *crowd {
 	return c
 }
 
-func (*crowd) Formed(messages.Formed)    {}
-func (*crowd) Closed(messages.Closed)    {}
-func (*crowd) WakeAt(time.Time)          {}
-func (c *crowd) Seated(s rootctl.Seated) { c.seated = s }
+func (*crowd) Formed(messages.Formed)     {}
+func (*crowd) Closed(messages.Closed)     {}
+func (*crowd) Finished(messages.Finished) {}
+func (*crowd) ResizeWanted(string)        {}
+func (*crowd) WakeAt(time.Time)           {}
+func (c *crowd) Seated(s rootctl.Seated)  { c.seated = s }
 
 func (c *crowd) Send(to roster.Addr, frame *wire.Frame, _ []byte) {
 	if c.last[to.Endpoint] = frame; frame.GetPing() != nil {
@@ -41,13 +44,15 @@ func (c *crowd) Send(to roster.Addr, frame *wire.Frame, _ []byte) {
 }
 
 func (c *crowd) from(endpoint uint64, frame *wire.Frame) {
-	frame.Rank = wire.NoSeat
+	if frame.Rank = wire.NoSeat; c.numbered {
+		frame.Rank = uint32(endpoint - 1)
+	}
 	c.roster.Handle(roster.Addr{Endpoint: endpoint, Port: 1}, frame, c.now)
 }
 
 func (c *crowd) checkIn(endpoint uint64, heardOf *wire.Lineage) {
 	c.from(endpoint, &wire.Frame{Body: &wire.Frame_CheckIn{CheckIn: &wire.CheckIn{
-		Size: uint32(c.size), MinSize: uint32(c.minSize), AnySeat: true, Incarnation: endpoint, HeardOf: heardOf,
+		Size: uint32(c.size), MinSize: uint32(c.minSize), AnySeat: !c.numbered, Incarnation: endpoint, HeardOf: heardOf,
 		VacancyTimeoutNs: int64(time.Hour), Place: &wire.Place{Endpoint: endpoint, Level: uint32(wire.OwnLevel)},
 	}}})
 }
@@ -58,15 +63,15 @@ func (c *crowd) gather(t *testing.T, count int) {
 	for endpoint := range uint64(count) {
 		c.checkIn(endpoint+1, nil)
 	}
-	for range 2 {
+	for range 3 {
 		for endpoint, round := range c.pings {
 			c.from(endpoint, &wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: round}}})
 		}
-		c.now = c.now.Add(time.Second)
+		c.now = c.now.Add(time.Hour)
 		c.roster.Tick(c.now)
 	}
-	if len(c.seated.Members) != c.size {
-		t.Fatalf("%d of %d seats are taken", len(c.seated.Members), c.size)
+	if len(c.seated.Members) != min(count, c.size) {
+		t.Fatalf("%d ranks have taken %d of %d seats", count, len(c.seated.Members), c.size)
 	}
 }
 
@@ -92,6 +97,20 @@ func TestSpareThatWasAwayWhenTheJobClosedIsRefused(t *testing.T) {
 	c.from(1, &wire.Frame{Body: &wire.Frame_Bye{Bye: &wire.Bye{Final: true}}})
 	if c.checkIn(2, beside); c.last[2].GetRefusal().GetKind() != wire.Refusal_CLOSED {
 		t.Errorf("the spare that has heard of %v is told %v", beside, c.last[2])
+	}
+}
+
+func TestThoseWhoWaitToJoinFormNoJobAfterTheFinish(t *testing.T) {
+	c := newCrowd(3, 1)
+	c.numbered = true
+	c.roster.HostedBy(messages.AnyRank)
+	c.gather(t, 1)
+	c.checkIn(2, nil)
+	c.from(1, &wire.Frame{Body: &wire.Frame_Bye{Bye: &wire.Bye{Final: true, Finished: true}}})
+	c.checkIn(3, nil) // it will find the root of the host's next Run, if any
+	c.roster.Tick(c.now.Add(2 * time.Hour))
+	if c.last[2].GetRefusal().GetKind() != wire.Refusal_FINISHED || c.last[3] != nil {
+		t.Errorf("the rank that has waited is told %v, and the latecomer %v", c.last[2], c.last[3])
 	}
 }
 

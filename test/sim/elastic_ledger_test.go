@@ -235,6 +235,9 @@ func (l *ledger) checkFailure(w *worker, err error) {
 		}
 	case !errors.Is(err, muster.ErrLost) || len(failure.Ranks) == 0:
 		l.violate("errors", "%v fails in %v with %v", w, e, err)
+	case strings.Contains(err.Error(), "is cut off") &&
+		len(slices.DeleteFunc(slices.Clone(e.workers), func(w *worker) bool { return l.struck(w, e.enteredAt) })) <= 1:
+		// The last one left cannot tell that from the loss of all the others.
 	default:
 		for rank, m := range e.members {
 			if blamed := e.workers[rank]; slices.Contains(failure.Ranks, m.Rank) && !l.struck(blamed, e.enteredAt) && !l.excused(e) {

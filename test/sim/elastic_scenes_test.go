@@ -76,6 +76,9 @@ func TestRootThatDiesWhileItAnnouncesAnEpochCostsNobody(t *testing.T) {
 				f.locked(func() {
 					f.rootOn(f.named).diesForming = 1 + writes
 					f.fill(2)
+					for _, m := range f.hosts[:2] { // lest the newcomer get the table from them
+						f.after(2*stepTime, f.net.Cut(m.addr, f.hosts[2].addr))
+					}
 				})
 			}}).run(t)
 		}
@@ -107,11 +110,6 @@ func TestClaimByNumberLeavesAMemberAloneThatHasLostItsRoot(t *testing.T) {
 			f.ledger.faultsEnd = now() + 3*failureTimeout
 		})
 	}}).run(t)
-}
-
-func TestThoseWhoWaitToJoinFormNoJobAfterTheFinish(t *testing.T) {
-	(&directed{elasticPlan{size: 3, minSize: 1, wants: []int{0, 1, 2}, latecomers: 2, vacancyTimeout: 1, hostedRoot: true, runs: 2},
-		func(*fleet, *epochRecord) {}}).run(t)
 }
 
 func TestRankThatCannotBeSparedStaysForAFurtherRun(t *testing.T) {
@@ -191,7 +189,7 @@ func TestMemberThatHasBeenToAnotherRootCarriesNoJobOnAtTheFirst(t *testing.T) {
 }
 
 func TestRootRegainsItsJobOnceAllMembersAreBack(t *testing.T) {
-	(&directed{elasticPlan{size: 2, minSize: 1, wants: []int{0, 1}, vacancyTimeout: 1, runs: 1}, func(f *fleet, first *epochRecord) {
+	(&directed{elasticPlan{size: 2, minSize: 1, wants: []int{anyRank, anyRank}, vacancyTimeout: 1, runs: 1}, func(f *fleet, first *epochRecord) {
 		var second *machine
 		f.locked(func() { second = f.newMachine() })
 		f.stray(first.workers[0], second)
