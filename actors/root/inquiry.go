@@ -70,6 +70,7 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 
 // collectStacks tells the supervisor of an eviction once the rank has said where it hangs.
 func (r *root) collectStacks(m rootctl.Evicted, addr roster.Addr) {
+	r.tellSupervisor(rootctl.Evicted{Holder: m.Holder, Why: m.Why, StacksFollow: true})
 	r.lastAsked++
 	id := r.lastAsked
 	r.inquiries[id] = &inquiry{from: addr, eviction: &m, timer: time.AfterFunc(evictionPatience, func() { r.self.Post(inquiryDue(id)) })}

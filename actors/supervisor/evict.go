@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"cmp"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/actors/supervisor/internal/stacks"
@@ -14,8 +16,8 @@ const frozenNote = "killed because it had stopped responding"
 
 // unresponsive kills a frozen member, whose exit is then a failure like any other.
 func (s *supervisor) unresponsive(m messages.Member) {
-	if l := s.lifeOf(m); l != nil && !l.evicted {
-		l.note = frozenNote
+	if l := s.lifeOf(m); l != nil {
+		l.note = cmp.Or(l.note, frozenNote)
 		l.killHung()
 	}
 }
@@ -31,17 +33,29 @@ func (s *supervisor) evicted(ctx actor.Context, m rootctl.Evicted) {
 	if l == nil && s.pool == nil { // a member of a fixed gang need not pass its StartID on
 		l = s.lifeOf(m.Member)
 	}
-	if l == nil || l.evicted {
+	if l == nil || l.evicted && l.unreported == nil {
+		return
+	}
+	l.evicted, l.note = true, "evicted: "+m.Why
+	if l.unreported = &m; !m.StacksFollow {
+		l.reportEviction(ctx)
+		l.killHung()
+	}
+}
+
+// reportEviction tells the parent, when the stacks have come or the member has exited first.
+func (l *life) reportEviction(ctx actor.Context) {
+	m := l.unreported
+	if m == nil {
 		return
 	}
 	where := fault.Text(stacks.Where(m.Stacks))
 	emit(ctx, messages.MemberEvicted{
 		Member: m.Member, Attempt: l.attempt, StartID: l.start.ID, Why: m.Why, Where: where, Stacks: m.Stacks,
 	})
-	if l.evicted, l.note = true, "evicted: "+m.Why; where != "" {
+	if l.unreported = nil; where != "" {
 		l.note += "; it was in " + where
 	}
-	l.killHung()
 }
 
 // lifeOf returns the start that a member of the last epoch is, or nil if that has ended.

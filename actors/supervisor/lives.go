@@ -32,6 +32,7 @@ type life struct {
 	entry         *ledger.Start // nil outside a pool
 	stopped       bool
 	evicted       bool
+	unreported    *rootctl.Evicted // its eviction, until the parent has been told
 	note          string
 }
 
@@ -108,6 +109,7 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 		return // it was started before this actor was restarted
 	}
 	delete(s.lives, l.slot)
+	l.reportEviction(ctx)
 	if errors.Is(m.err, rootctl.ErrAbandoned) {
 		retire := rootctl.Retire{Rank: l.rank, Start: l.start.Number()}
 		if s.pool != nil {

@@ -116,8 +116,12 @@ func (p *pool) settle(ctx actor.Context) {
 			fresh = append(fresh, p.newLife(slot, rand.Text(), s.budget.Attempt()))
 		}
 	}
+	if !p.supplied && p.ledger.Empty() {
+		p.conclude(ctx, false)
+		return
+	}
 	if plan, changed := p.ledger.Plan(); changed {
-		plan.MinSize = s.cfg.MinSize
+		plan.MinSize, plan.Closed, plan.AwaitClosed = s.cfg.MinSize, p.closedIn, true
 		s.tellRoot(ctx, plan) // first, so that the root knows of every start that checks in
 	}
 	for _, l := range fresh {
@@ -154,7 +158,6 @@ func (p *pool) seated(ctx actor.Context, m rootctl.Seated) {
 	}
 	if m.Epoch > p.ledger.Epoch() {
 		for _, exit := range p.early {
-			exit.Err = fault.ErrUnfinished
 			p.noteLost(exit)
 		}
 		p.early = nil
@@ -199,8 +202,8 @@ func (p *pool) seeOut(ctx actor.Context, l *life) {
 }
 
 // closed takes in that a member has closed its group. The root then turns the spares away.
-func (p *pool) closed(epoch uint64) {
-	if epoch == p.closedIn {
+func (p *pool) closed(ctx actor.Context, epoch uint64) {
+	if epoch <= p.closedIn {
 		return
 	}
 	p.closedIn = epoch
@@ -209,6 +212,8 @@ func (p *pool) closed(epoch uint64) {
 			p.ledger.Release(l.entry)
 		}
 	}
+	p.ledger.Replan()
+	p.settle(ctx)
 }
 
 // closing reports whether the members are closing the last epoch.

@@ -283,6 +283,28 @@ func TestMembersThatCloseEndThePoolAndItsSpares(t *testing.T) {
 	}
 }
 
+func TestSparesThatComeAfterTheCloseFormNoSecondJob(t *testing.T) {
+	var worked atomic.Int32
+	closed := make(chan struct{})
+	g := spawn(t, supervisor.Config{Size: 1, Spares: 2, Policy: supervisor.RestartFailed, Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+		if seat.Slot > 0 {
+			<-closed
+		}
+		g, err := muster.Join(ctx, poolConfig(seat))
+		if err != nil {
+			return err
+		}
+		if err = g.Close(); worked.Add(1) == 1 {
+			close(closed)
+			time.Sleep(10 * briefly) // its last words, during which the spares arrive
+		}
+		return err
+	})})
+	if g.succeeds(0); worked.Load() != 1 {
+		t.Errorf("%d members have worked", worked.Load())
+	}
+}
+
 func TestPoolNamesWhatAMemberDoesNotPassOn(t *testing.T) {
 	for want, join := range map[string]func(context.Context, supervisor.Seat) (context.Context, muster.Config){
 		"without its Seat.StartID": func(_ context.Context, seat supervisor.Seat) (context.Context, muster.Config) {
@@ -340,7 +362,35 @@ func TestCancellingAPoolDismissesItsSpares(t *testing.T) {
 	}
 }
 
+func TestEvictedMemberThatExitsByItselfIsReportedAsEvicted(t *testing.T) {
+	for _, spares := range []int{0, 1} {
+		g := spawn(t, supervisor.Config{Size: 2, Spares: spares, Policy: supervisor.RestartFailed, Member: supervisor.Func(func(ctx context.Context, seat supervisor.Seat) error {
+			return muster.Run(ctx, poolConfig(seat), func(ctx context.Context, g *muster.Group) error {
+				if g.Epoch() == 1 && g.Rank() == 0 {
+					return g.Evict(g.Member(1), errBroken)
+				}
+				return g.Barrier(ctx)
+			})
+		})})
+		if m := next[messages.MemberEvicted](g); m.Member.Rank != 1 || !strings.Contains(m.Why, "broken") {
+			t.Errorf("rank %d was evicted: %s", m.Member.Rank, m.Why)
+		}
+		for {
+			if m := next[messages.MemberExited](g); m.Err != nil && !m.Dismissed {
+				if m.Rank != 1 || !strings.Contains(m.Note, "broken") {
+					t.Errorf("%+v", m)
+				}
+				break
+			}
+		}
+		g.succeeds(1)
+	}
+}
+
 func TestAPoolOutlivesAPanicOfItsRoot(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for _, moment := range []string{"Formed", "Aborted"} {
 		var c crew
 		sampler := &saboteur{event: moment, times: 1}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/actors/supervisor/internal/ledger"
 	"github.com/muster/muster/actors/supervisor/internal/restart"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
@@ -82,6 +83,8 @@ func (p *pool) exited(ctx actor.Context, l *life, exit messages.MemberExited) {
 		if p.closing() && s.cfg.Policy == RestartNever {
 			p.ledger.Forgo(l.slot)
 		}
+	case kind == ledger.Done && !held && start.Epoch != 0:
+		p.noteLost(exit)
 	case kind != ledger.Done && !held && (p.succeeded || s.finished):
 		// The work was finished without it, so its incident counts but cannot end the gang.
 		p.noteLost(exit)
@@ -104,7 +107,7 @@ func (p *pool) exited(ctx actor.Context, l *life, exit messages.MemberExited) {
 }
 
 func (p *pool) noteLost(exit messages.MemberExited) {
-	if exit.Rank != messages.AnyRank {
+	if exit.Err = cmp.Or(exit.Err, fault.ErrUnfinished); exit.Rank != messages.AnyRank {
 		p.lost = append(p.lost[max(len(p.lost)+1-maxLost, 0):], exit)
 	}
 }
@@ -195,7 +198,9 @@ func (p *pool) conclude(ctx actor.Context, success bool) {
 	case success:
 		p.succeeded = true
 		s.enter(stopping)
-		s.stopMembers(ctx, nobody)
+		// A member that was left out may be about to say why.
+		s.stopMembers(ctx, func(l *life) bool { return l.entry.Epoch != 0 })
+		s.after(ctx, s.cfg.Grace/2, func(ctx actor.Context) { s.stopMembers(ctx, nobody) })
 	case s.incident.Failed():
 		if s.gaveUp = s.finishers().reason(); s.finished {
 			s.gaveUp = afterFinish

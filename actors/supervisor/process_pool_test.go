@@ -21,7 +21,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// script says what the ranks of a counter do in the first epoch, and how it must end.
+// script says what the ranks of a counter do once all seats are taken, and how it must end.
 type script struct {
 	Trouble   string
 	Victims   []int
@@ -39,13 +39,18 @@ func counter(c *testjob.Child) error {
 	cfg.FailureTimeout = failureTimeout
 	var survivor int64
 	return muster.Run(context.Background(), cfg, func(ctx context.Context, g *muster.Group) error {
-		if g.Epoch() == 1 {
-			survivor = 1
-			return s.firstEpoch(ctx, g)
-		}
 		counts := []int64{1, survivor}
 		if err := muster.AllReduce(ctx, g, counts, muster.Sum); err != nil {
 			return err
+		}
+		if counts[1] == 0 {
+			for g.Size() < cfg.Size {
+				if err := g.AllowResize(ctx); err != nil {
+					return err
+				}
+			}
+			survivor = 1
+			return s.makeTrouble(ctx, g)
 		}
 		if want := []int64{int64(s.FinalSize), int64(cfg.Size - len(s.Victims))}; !slices.Equal(counts, want) {
 			return fmt.Errorf("ranks and survivors are %v, want %v", counts, want)
@@ -54,7 +59,7 @@ func counter(c *testjob.Child) error {
 	})
 }
 
-func (s script) firstEpoch(ctx context.Context, g *muster.Group) error {
+func (s script) makeTrouble(ctx context.Context, g *muster.Group) error {
 	if err := g.Barrier(ctx); !slices.Contains(s.Victims, g.Rank()) {
 		if err == nil {
 			_, err = g.Recv(ctx, s.Victims[0], 0)
@@ -80,10 +85,10 @@ func TestPoolsOfProcesses(t *testing.T) {
 		restarts int
 		note     string
 	}{
-		"two die":        {script{"die", []int{0, 4}, 4}, supervisor.Config{Size: 6, MinSize: 3, VacancyTimeout: time.Second, Policy: supervisor.RestartNever}, 0, ""},
+		"two die":        {script{"die", []int{0, 4}, 4}, supervisor.Config{Size: 6, MinSize: 3, VacancyTimeout: briefly, Policy: supervisor.RestartNever}, 0, ""},
 		"spares":         {script{"die", []int{1, 2}, 3}, supervisor.Config{Size: 3, Spares: 2, Policy: supervisor.RestartFailed}, 1, ""},
 		"one freezes":    {script{"freeze", []int{1}, 3}, supervisor.Config{Size: 3, Spares: 1, Policy: supervisor.RestartFailed}, 1, "stopped responding"},
-		"one gets stuck": {script{"hang", []int{1}, 2}, supervisor.Config{Size: 3, MinSize: 2, VacancyTimeout: time.Second, StuckTimeout: time.Second, Policy: supervisor.RestartNever}, 0, "hangUntil"},
+		"one gets stuck": {script{"hang", []int{1}, 2}, supervisor.Config{Size: 3, MinSize: 2, VacancyTimeout: briefly, StuckTimeout: time.Second, Policy: supervisor.RestartNever}, 0, "hangUntil"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if testing.Short() && c.Trouble != "die" {

@@ -74,7 +74,7 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		s.stopStragglers(ctx, m)
 	case messages.Closed:
 		if s.incident.Closed(m.Rank); s.pool != nil {
-			s.pool.closed(m.Epoch)
+			s.pool.closed(ctx, m.Epoch)
 		}
 		s.explained(ctx)
 	case messages.Finished:

@@ -82,6 +82,7 @@ func TestWorkersRejoinAndKeepTheirState(t *testing.T) {
 		"its actor stopped": func(ctx actor.Context) { ctx.Stop(ctx.Self()) },
 	} {
 		t.Run(want, func(t *testing.T) {
+			t.Parallel()
 			g := spawn(t, supervisor.Config{Size: 3, Policy: supervisor.RestartFailed, Member: once(fail)})
 			if r := next[messages.Restarted](g); r.Cause.Rank != 1 || !strings.Contains(r.Cause.Err.Error(), want) {
 				t.Errorf("%+v", r)
@@ -89,7 +90,7 @@ func TestWorkersRejoinAndKeepTheirState(t *testing.T) {
 			g.counts(3, 1, 2, 2)
 			g.succeeds(1)
 
-			g = spawn(t, supervisor.Config{Size: 3, MinSize: 2, VacancyTimeout: briefly, Policy: supervisor.RestartNever, Member: once(fail)})
+			g = spawn(t, supervisor.Config{Size: 3, MinSize: 2, VacancyTimeout: time.Second, Policy: supervisor.RestartNever, Member: once(fail)})
 			g.counts(2, 2, 2)
 			g.succeeds(0)
 		})
@@ -110,9 +111,14 @@ func TestWorkerThatWasDoneWorksAgainAfterALoss(t *testing.T) {
 }
 
 func TestAnAbortIsFinalForWorkers(t *testing.T) {
-	v := next[messages.Verdict](spawn(t, supervisor.Config{Size: 3, Policy: supervisor.RestartNever, Member: once(func(ctx actor.Context) {
+	formed := make(chan struct{})
+	g := spawn(t, supervisor.Config{Size: 3, Policy: supervisor.RestartNever, Member: once(func(ctx actor.Context) {
+		<-formed
 		ctx.Request(ctx.Sender(), messages.Abort{Cause: errBroken})
-	})}))
+	})})
+	next[messages.Formed](g)
+	close(formed)
+	v := next[messages.Verdict](g)
 	if !errors.Is(v.Err, muster.ErrAborted) || v.Culprit.Rank != 1 || !strings.Contains(v.Err.Error(), "broken") {
 		t.Errorf("verdict %+v", v)
 	}
@@ -126,7 +132,7 @@ func TestWorkerWithoutPropsCannotStart(t *testing.T) {
 }
 
 func TestStuckWorkerIsEvictedAndPlaced(t *testing.T) {
-	g := spawn(t, supervisor.Config{Size: 3, StuckTimeout: 300 * time.Millisecond, Policy: supervisor.RestartFailed, Member: once(func(actor.Context) {
+	g := spawn(t, supervisor.Config{Size: 3, StuckTimeout: time.Second, Policy: supervisor.RestartFailed, Member: once(func(actor.Context) {
 		hangUntil(t.Context().Done())
 	})})
 	if m := next[messages.MemberEvicted](g); m.Member.Rank != 1 || !strings.HasPrefix(m.Where, "supervisor_test.hangUntil") {

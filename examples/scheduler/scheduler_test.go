@@ -166,7 +166,8 @@ func TestSlotsAreLentAndGivenBack(t *testing.T) {
 	c.send(lender)
 	first := c.resumes(lender, 5)
 	c.send(guest)
-	for next[started](c).job != guest {
+	if s := next[started](c); s.job != guest {
+		t.Fatalf("%s has started", s.job.Name)
 	}
 	c.send(cancel{guest.Name})
 	c.wantEnd(guest, context.Canceled)

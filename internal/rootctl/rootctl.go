@@ -54,6 +54,11 @@ type Plan struct {
 	Target int
 	// MinSize is the one that every rank must give, or 0 to leave that to them.
 	MinSize int
+	// Closed is the last epoch of which the supervisor has heard messages.Closed. With
+	// AwaitClosed no epoch forms until it has, since spares that are still on their way
+	// could form a job of their own.
+	Closed      uint64
+	AwaitClosed bool
 	// Leaving are the starts whose departure is planned.
 	Leaving []uint64
 	// Living is every start that may be alive, if Complete is set. Once all of those
@@ -101,4 +106,6 @@ type Evicted struct {
 	Why string
 	// Stacks are those of its goroutines, unless it did not answer in time.
 	Stacks []byte
+	// StacksFollow is set in a first message, which only says why the start may exit soon.
+	StacksFollow bool
 }

@@ -51,6 +51,7 @@ func (r *Roster) Down(at Addr, silence string, now time.Time) {
 func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 	if s.state == running {
 		r.setState(s, closed)
+		r.closedIn = max(r.closedIn, s.holder.GetEpoch())
 		r.effects.Closed(messages.Closed{Rank: s.holder.rank, Epoch: s.holder.GetEpoch()})
 		if r.counts[waiting]+len(r.lobby.spares) > 0 {
 			// Those who have waited to join this job must not form another by themselves.

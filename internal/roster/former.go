@@ -39,8 +39,10 @@ type former struct {
 	finish   *finish
 	progress func(now time.Time) *wire.Progress
 
-	target  int
-	leaving map[uint64]bool // by start
+	awaitsClosed bool   // see rootctl.Plan
+	closeSeen    uint64 // by the supervisor
+	target       int
+	leaving      map[uint64]bool // by start
 	// listeningSince is zero if no rank can be left from an earlier root.
 	listeningSince time.Time
 	resumedAt      time.Time // after the root's last pause
@@ -50,6 +52,7 @@ type former struct {
 }
 
 func (f *former) setPlan(plan rootctl.Plan) {
+	f.awaitsClosed, f.closeSeen = plan.AwaitClosed, plan.Closed
 	f.target, f.leaving = plan.Target, map[uint64]bool{}
 	for _, start := range plan.Leaving {
 		f.leaving[start] = true
@@ -100,6 +103,9 @@ func (f *former) reconsider(now time.Time) {
 		return
 	}
 	f.dropLeavingSpares()
+	if f.awaitsClosed && f.closeSeen < f.closedIn {
+		return // the next plan says who may still come
+	}
 	job, spares := f.describe()
 	d := forming.Decide(job, now)
 	switch {

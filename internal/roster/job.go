@@ -100,6 +100,7 @@ type job struct {
 	table          []byte
 	poison         *wire.Cause
 	gone           ranges.Set // have closed all of their groups in good health
+	closedIn       uint64     // the last epoch that a member has closed
 	// rejoinedAt is when the first member of the epoch asked for the next one.
 	rejoinedAt time.Time
 

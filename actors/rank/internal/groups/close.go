@@ -167,7 +167,7 @@ func (c *closer) finish() {
 		}
 	}
 	if g.IsWorld() {
-		s.Peers.TellRoot(byeFrame(&wire.Bye{}))
+		s.sayByeToRoot(&wire.Bye{})
 		s.each(func(split *Group) { split.note(watching) }) // the world no longer watches for them
 	}
 	g.announce(Closed)

@@ -24,13 +24,20 @@ func (s *Set) SayGoodbye(finished bool) {
 	if !s.everPoisoned {
 		bye.Gone = ranges.Set(bye.Gone).Union(ranges.Of(s.Peers.Seat))
 	}
-	s.Peers.TellRoot(byeFrame(bye))
+	s.sayByeToRoot(bye)
 	for _, p := range s.Peers.All() {
 		reachable := p.Link != nil || p.Loss == nil && !p.OutOfTouch
 		if reachable && !s.Peers.IsMe(p.Seat) && !s.Peers.Left.Has(p.Seat) {
 			s.Peers.Tell(p, 0, byeFrame(bye))
 		}
 	}
+}
+
+// sayByeToRoot first repeats any poison, since another rank's report of it may be slower.
+// A supervisor would then take this rank for the first to leave a healthy group.
+func (s *Set) sayByeToRoot(bye *wire.Bye) {
+	s.ReportPoison()
+	s.Peers.TellRoot(byeFrame(bye))
 }
 
 // BriefRoot tells a root that may be new what has become of the world group.

@@ -236,6 +236,7 @@ func TestPoisonedGroupWaitsASecondForNeighboursThatMayNeedItsTable(t *testing.T)
 	r.Expect("all are closed: ok")
 	r.Groups.SayGoodbye(false) // which does not list a rank that saw a poison as gone
 	r.Expect(`
+		to root: poison "no"
 		to root: bye final
 		to 10: bye final
 		to 20: bye final

@@ -47,6 +47,9 @@ func (l *Ledger) Done() []int { return l.done }
 // Broken reports whether a member of the last epoch has ended in any other way.
 func (l *Ledger) Broken() bool { return l.broken }
 
+// Empty reports whether no start is alive, and no slot backs off.
+func (l *Ledger) Empty() bool { return len(l.starts)+len(l.resting) == 0 }
+
 // Over reports whether the gang is through: every member of the last epoch has ended,
 // and some with their work done. It is a success if that was all of them.
 func (l *Ledger) Over() (over, success bool) {

@@ -210,7 +210,7 @@ func (l *Ledger) Plan() (plan rootctl.Plan, changed bool) {
 	return plan, true
 }
 
-// Replan is for a root that has forgotten the plan.
+// Replan has Plan return the plan again, though the ledger has not changed.
 func (l *Ledger) Replan() { l.planned = false }
 
 // Left returns how many members the next epoch can count on, with those yet to be started.
