@@ -29,6 +29,7 @@ func TestRunKillsAndReplacesOnlyAStuckRank(t *testing.T) {
 			awaitGone(t, before[1].pid)
 			l.expect(`^muster: evicted: rank 1 \(.+ pid %d\).* stuck`, before[1].pid)
 			l.expect(`^muster: rank 1 was in .*hangInOwnCode.*run_counter_test.go:\d+`)
+			l.expect(`^muster: rank 1 .* \(evicted\); restart 1 of 3`)
 			l.touch("finish")
 			l.exits(0)
 			l.expect(`^muster: the job finished after 1 restart$`)

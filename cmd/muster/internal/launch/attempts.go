@@ -58,7 +58,7 @@ func (a *attempts) heard(m *machine) {
 func (a *attempts) candidates() []*machine {
 	f := &a.h.fleet
 	kept := slices.DeleteFunc(slices.Clone(f.roster), func(m *machine) bool { return !m.present() })
-	all := append(kept, f.those(func(m *machine) bool { return m.present() && !slices.Contains(f.roster, m) })...)
+	all := slices.Concat(kept, f.those(func(m *machine) bool { return m.present() && !slices.Contains(f.roster, m) }))
 	return all[:min(len(all), a.h.nodes.Max)]
 }
 

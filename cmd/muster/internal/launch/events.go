@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
@@ -22,6 +23,9 @@ func restartLine(r messages.Restarted, limit int) string {
 	who := ranges.Of(r.Ranks...).Named()
 	if len(r.Ranks) == 0 {
 		who = "another in its place"
+	}
+	if strings.HasPrefix(r.Cause.Note, "evicted: ") {
+		r.Cause.Note = "evicted" // evictionLines has said the rest
 	}
 	line := fmt.Sprintf("%s; restart %d of %d: %s", describe(r.Cause), r.Attempt, limit, who)
 	if r.Delay > 0 {

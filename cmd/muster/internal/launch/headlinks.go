@@ -35,7 +35,9 @@ func (h *head) serve(link *uplink.Link) {
 	m, changed, answer := h.welcome(link, first)
 	if m == nil {
 		if link.Send(answer) == nil {
-			for link.Receive(&first) == nil { // to hang up first could discard the answer
+			defer time.AfterFunc(farewellWait, link.Close).Stop()
+			for err := error(nil); err == nil; { // to hang up first could discard the answer
+				err = link.Receive(&first)
 			}
 		}
 		return

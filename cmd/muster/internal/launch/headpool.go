@@ -203,7 +203,7 @@ func (p *headPool) observe(event any) {
 		h.memory.Roster = h.fleet.enrol(h.fleet.those(func(m *machine) bool { return seated[m] }))
 	case messages.MemberEvicted:
 		if life := p.byStart[e.StartID]; life != nil && !life.order.Kill {
-			life.order.killFrozen() // even if its worker is away for now
+			life.killFrozen() // even if its worker is away for now
 		}
 	case poolctl.Charged:
 		h.memory.Charged = e.Incidents

@@ -130,14 +130,14 @@ func (l *headLife) change(edit func()) {
 }
 
 func (l *headLife) Stop() { l.change(func() { l.order.Stop = true }) }
-func (l *headLife) Kill() { l.change(l.order.kill) }
+func (l *headLife) Kill() { l.change(l.kill) }
 
 // KillFrozen implements process.Freezable. A rank that is silent along with its worker
 // is not frozen but cut off, perhaps only from the head, and may be doing the job's work.
 func (l *headLife) KillFrozen() {
 	l.change(func() {
 		if link := l.machine.link; link != nil && time.Since(link.Heard()) < l.machine.report.Terms.FailureTimeout/2 {
-			l.order.killFrozen()
+			l.killFrozen()
 		}
 	})
 }

@@ -104,7 +104,7 @@ func (o *Options) place(env environ.Env) (err error) {
 	}
 	nodes := o.Nodes.Max
 	switch {
-	case nodes <= 1 && (o.NodeRank == 0 || o.NodeRank == AskNodeRank) && !(o.Nodes.Ranged && o.Addr != ""):
+	case nodes <= 1 && (o.NodeRank == 0 || o.NodeRank == AskNodeRank) && (!o.Nodes.Ranged || o.Addr == ""):
 		o.Nodes, o.NodeRank = Span{Min: 1, Max: 1}, 0
 		return nil
 	case o.Ranks.Min < o.Ranks.Max:
