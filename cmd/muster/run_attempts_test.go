@@ -29,6 +29,7 @@ func attempt(restarts int, launchers ...*launched) (pids []int) {
 
 func TestRestartAllStartsAgainAtEachSize(t *testing.T) {
 	f := startFarm(t, "2:4", "-n 2 --restart all --max-restarts 1", told...)
+	f.failureTimeout = "10s" // within which the root must be back
 	add := func() *launched {
 		l := f.add()
 		f.root.expect("pid %d has checked in", l.cmd.Process.Pid)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,11 +19,12 @@ import (
 // counter sums 1 to 12 in each step, each rank its share, and keeps the total only in
 // memory. In each epoch it says "epoch E size N seat S pid P since FIRST step T", and at
 // the end "result STEPS", after checking the total. Files in its directory steer it: with
-// "finish" it ends, and with "hang" seat 1 hangs once. With the argument "rigid" it allows
-// no resize.
+// "finish" it ends, and with "hang" seat 1 hangs once. With "rigid" it says so, and allows
+// no more resizes.
 func counter(ctx context.Context, cfg muster.Config) error {
 	const shares, sum = 12, 78
 	var steps, total int64
+	sayRigid := sync.OnceFunc(func() { fmt.Println("rigid") })
 	return muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error {
 		latest := []int64{steps, total}
 		if err := muster.AllReduce(ctx, g, latest, muster.Max); err != nil {
@@ -31,12 +33,15 @@ func counter(ctx context.Context, cfg muster.Config) error {
 		steps, total = latest[0], latest[1]
 		me := g.Member(g.Rank())
 		for first := true; ; first = false {
-			values := []int64{0, 0}
+			values := []int64{0, 0, 0}
 			for share := g.Rank(); share < shares; share += g.Size() {
 				values[0] += int64(share + 1)
 			}
 			if exists("finish") {
 				values[1] = 1
+			}
+			if exists("rigid") {
+				values[2] = 1
 			}
 			if me.Rank == 1 && os.Remove("hang") == nil {
 				hangInOwnCode()
@@ -57,10 +62,10 @@ func counter(ctx context.Context, cfg muster.Config) error {
 				fmt.Println("result", steps)
 				return nil
 			}
-			if len(os.Args) < 4 || os.Args[3] != "rigid" {
-				if err := g.AllowResize(ctx); err != nil {
-					return err
-				}
+			if values[2] > 0 {
+				sayRigid()
+			} else if err := g.AllowResize(ctx); err != nil {
+				return err
 			}
 			time.Sleep(20 * time.Millisecond)
 		}

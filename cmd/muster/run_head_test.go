@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -25,6 +26,7 @@ type farm struct {
 	program          []string
 	root             *launched
 	hosts            int
+	failureTimeout   string // 3s if empty
 }
 
 func startFarm(t *testing.T, nodes, flags string, program ...string) *farm {
@@ -36,7 +38,7 @@ func startFarm(t *testing.T, nodes, flags string, program ...string) *farm {
 }
 
 func (f *farm) env() []string {
-	return []string{"MUSTER_SECRET=hunter2", "MUSTER_FAILURE_TIMEOUT=3s", "MUSTER_ADDR=" + f.addr}
+	return []string{"MUSTER_SECRET=hunter2", "MUSTER_FAILURE_TIMEOUT=" + cmp.Or(f.failureTimeout, "3s"), "MUSTER_ADDR=" + f.addr}
 }
 
 func (f *farm) startRoot() {
@@ -136,9 +138,11 @@ func hostname(t *testing.T) string {
 }
 
 func TestADepartureIsALossAfterHalfOfGrace(t *testing.T) {
-	f := startFarm(t, "1:2", "-n 2 --grace 4s --max-restarts 0", rank("counter", "rigid")...)
+	f := startFarm(t, "1:2", "-n 2 --grace 4s --max-restarts 0", rank("counter")...)
 	a, b := f.add(), f.add()
 	both := forms(nil, a, b)
+	a.touch("rigid")
+	a.expect("] rigid$")
 	b.signal(syscall.SIGTERM)
 	b.expect("^muster: the job has not let this host go within 2s")
 	b.exits(143)
@@ -148,9 +152,11 @@ func TestADepartureIsALossAfterHalfOfGrace(t *testing.T) {
 }
 
 func TestStatusSaysWhoWaitsToJoinOrLeave(t *testing.T) {
-	f := startFarm(t, "1:3", "-n 2 --grace 2m", rank("counter", "rigid")...)
+	f := startFarm(t, "1:3", "-n 2 --grace 2m", rank("counter")...)
 	a, b := f.add(), f.add()
 	forms(nil, a, b)
+	a.touch("rigid")
+	a.expect("] rigid$")
 	f.add()
 	b.signal(syscall.SIGTERM)
 	a.statusSays("spares: 2", "to join as", "(waits to leave)", "launchers leaving: 1", "2 vacant")
@@ -282,7 +288,9 @@ func TestLaunchersThatDisagreeAreRefusedByName(t *testing.T) {
 	a.expect("lost the root")
 	a.signal(syscall.SIGSTOP)
 	f.startRoot()
+	f.failureTimeout = "1h" // so that no new job begins meanwhile
 	early := f.add("-n 3")
+	f.failureTimeout = ""
 	f.root.expect("pid %d has checked in", early.cmd.Process.Pid)
 	a.signal(syscall.SIGCONT)
 	early.exits(1)

@@ -166,8 +166,9 @@ func (h *head) probe(m *machine) {
 
 // mayTakeOver needs every worker of the roster. If none of them is here, workers that
 // know better may be on their way, and get the time to notice that their head has gone.
+// A new job, which shuts out those of any other, also needs MIN workers.
 func (h *head) mayTakeOver(now time.Time) bool {
-	if len(h.fleet.those((*machine).present)) == 0 && h.memory.Job == "" || len(h.fleet.unheard()) > 0 {
+	if h.memory.Job == "" && (len(h.fleet.machines) == 0 || h.shortfall() > 0) || len(h.fleet.unheard()) > 0 {
 		return false
 	}
 	return slices.ContainsFunc(h.fleet.roster, func(m *machine) bool { return m.link != nil }) || now.Sub(h.began) >= h.terms.FailureTimeout

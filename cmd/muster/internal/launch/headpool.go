@@ -201,6 +201,7 @@ func (p *headPool) observe(event any) {
 			}
 		}
 		h.memory.Roster = h.fleet.enrol(h.fleet.those(func(m *machine) bool { return seated[m] }))
+		p.step(time.Now()) // so that the workers hear of the epoch and of its losses at once
 	case messages.MemberEvicted:
 		if life := p.byStart[e.StartID]; life != nil && !life.order.Kill {
 			life.killFrozen() // even if its worker is away for now
