@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"strings"
 	"context"
 	"errors"
 	"testing"
@@ -119,7 +120,10 @@ func TestEvictLosesAMemberAtOnce(t *testing.T) {
 			}
 			if restartsRoot {
 				j.startRoot()
-				j.awaitState("missing", 3)
+				// The rank is also missing until it has found this root, and then keeps its seat from a newcomer.
+				j.await("the eviction", func(r *muster.Report) bool {
+					return len(r.Ranks) == 4 && strings.Contains(r.Ranks[3].Note, "evicted")
+				})
 			}
 			j.replaces(groups, 3)
 		})

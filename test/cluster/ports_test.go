@@ -14,11 +14,11 @@ func limitPorts(h *host, count int) {
 	h.run(fmt.Sprintf("echo 40000 %d >/proc/sys/net/ipv4/ip_local_port_range", 40000+count-1))
 }
 
-// The tests of package muster make 10,000 sends and 500 splits over TCP. Here
+// Two tests of test/api make 10,000 sends and 500 splits over TCP. Here
 // they also run short of ports, which only a namespace can arrange.
 func TestWorksWith200PortsAnd128Descriptors(t *testing.T) {
 	h := newHost(t, "node1")
-	if out, err := exec.Command("go", "test", "-c", "-o", filepath.Join(h.dir, "muster.test"), checkout).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "test", "-c", "-o", filepath.Join(h.dir, "muster.test"), filepath.Join(checkout, "test/api")).CombinedOutput(); err != nil {
 		t.Fatalf("go test -c: %v\n%s", err, out)
 	}
 	limitPorts(h, 200)
