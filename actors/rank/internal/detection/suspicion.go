@@ -214,7 +214,7 @@ func (s *suspicion) verdictInSilence() *wire.Cause {
 	for _, seat := range unheard.Ranks() {
 		hosts[d.peers.Host(seat)] = true
 	}
-	rootSilent := cmp.Or(s.awaitsRoot, s.rootSilent, d.peers.Root.Dialing())
+	rootSilent := cmp.Or(s.awaitsRoot, s.rootSilent, d.peers.Root.Unanswered())
 	suspect, others := d.peers.Member(s.peer.Seat), ranges.Of(s.witnesses...).Named()
 	switch {
 	case len(hosts) > 1 && !hosts[d.peers.Host(d.peers.Seat)] && rootSilent:

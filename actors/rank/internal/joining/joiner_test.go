@@ -189,6 +189,19 @@ func TestMissingRootIsDialedEverLessOftenUntilTheDeadline(t *testing.T) {
 	}
 }
 
+func TestDialThatMayYetBeRefusedIsNotUnanswered(t *testing.T) {
+	r := joined(t)
+	r.rootDown(mesh.Broken)
+	r.Pass(100 * time.Millisecond)
+	if !r.Root.Dialing() || r.Root.Unanswered() {
+		t.Errorf("at first, Dialing is %v and Unanswered %v", r.Root.Dialing(), r.Root.Unanswered())
+	}
+	if r.Pass(time.Second); !r.Root.Unanswered() {
+		t.Error("a dial of a second does not count as unanswered")
+	}
+	r.Expect("dial")
+}
+
 func TestMemberChecksInWithANewRootAndOutlivesItsRejection(t *testing.T) {
 	r := joined(t)
 	r.rootDown(mesh.Broken)

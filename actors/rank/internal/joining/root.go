@@ -17,6 +17,9 @@ const (
 	lastRetry  = time.Second
 )
 
+// answerTime is ample for a host to refuse a dial.
+const answerTime = 250 * time.Millisecond
+
 // RootLink is what the rank needs of its *mesh.Link to the root.
 type RootLink interface {
 	Send(lane mesh.Lane, frame *wire.Frame, payload []byte)
@@ -39,6 +42,7 @@ type Root struct {
 	cameUp       bool // and that is not yet in the News
 	lastErr      error
 	missingSince time.Time
+	dialedAt     time.Time
 	retry        clock.Timer
 }
 
@@ -47,6 +51,9 @@ func (r *Root) Up() bool { return r.up }
 
 // Dialing reports whether an attempt to connect has had no answer yet.
 func (r *Root) Dialing() bool { return !r.up && !r.retry.IsSet() }
+
+// Unanswered reports whether that has lasted too long for a root that is merely gone.
+func (r *Root) Unanswered() bool { return r.Dialing() && r.clock.Since(r.dialedAt) >= answerTime }
 
 // Send drops the frame unless the link is up.
 func (r *Root) Send(frame *wire.Frame, payload []byte) { r.sendAs(r.seat, frame, payload) }
@@ -66,6 +73,7 @@ func (r *Root) sendAs(seat int, frame *wire.Frame, payload []byte) {
 
 func (r *Root) dial() {
 	r.clock.Stop(&r.retry)
+	r.dialedAt = r.clock.Now()
 	link, up := r.network.RootLink()
 	if r.link, r.up = link, false; up {
 		r.OnUp(link)

@@ -139,6 +139,9 @@ func (r *Root) Up() bool { return !r.Gone && !r.Silent }
 // Dialing implements peers.Root.
 func (r *Root) Dialing() bool { return r.Silent }
 
+// Unanswered implements peers.Root.
+func (r *Root) Unanswered() bool { return r.Silent }
+
 // Send records a frame if the root is up.
 func (r *Root) Send(frame *wire.Frame, payload []byte) {
 	if r.Up() {

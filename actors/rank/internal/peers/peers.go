@@ -32,6 +32,8 @@ type Root interface {
 	Up() bool
 	// Dialing reports whether an attempt to connect has had no answer yet.
 	Dialing() bool
+	// Unanswered reports whether that has lasted too long for a root that is merely gone.
+	Unanswered() bool
 }
 
 // Peer is a member of the epoch, which may be this rank itself.
