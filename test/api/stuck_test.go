@@ -1,9 +1,9 @@
 package api_test
 
 import (
-	"strings"
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
