@@ -70,8 +70,8 @@ type Job struct {
 	// QuietUntil is how long a root that knows no member of an earlier root's last epoch
 	// listens for them.
 	QuietUntil time.Time
-	// RedialUntil is how long a root that has stood still waits for the members that have
-	// hung up on it meanwhile.
+	// RedialUntil is how long a root waits for members that may just not have dialed yet,
+	// because it has stood still or is new.
 	RedialUntil time.Time
 }
 
@@ -98,7 +98,7 @@ func Decide(job *Job, now time.Time) Decision {
 	case why != "" && !byNumber:
 		d.Why, d.RetryAt = why, until
 	case absent != nil && now.Before(job.RedialUntil):
-		d.Why, d.RetryAt = absent.Named()+" to dial again, since the root was paused", job.RedialUntil
+		d.Why, d.RetryAt = absent.Named()+" to dial again, since the root is new or was paused", job.RedialUntil
 	case len(d.Members) >= job.Target, job.Resizing && !job.hasLost():
 		d.Form = true
 	default:

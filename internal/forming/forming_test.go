@@ -78,7 +78,7 @@ func TestDecisions(t *testing.T) {
 		{job("NN!", "a", "", 2), 0, "form 0 1 2"},
 		{with(job("..", "a", "aa", 1), func(j *Job) { j.QuietUntil = start.Add(time.Second) }), 0, "wait for any ranks of an earlier root to check in"},
 		{with(job("N?", "a", "a", 1), func(j *Job) { j.Spares[0].Seat = 1 }), 0, "form 0 1=spare0"},
-		{with(job("L?", "a", "a", 1), func(j *Job) { j.RedialUntil = start.Add(time.Second) }), 0, "wait for rank 1 to dial again, since the root was paused"},
+		{with(job("L?", "a", "a", 1), func(j *Job) { j.RedialUntil = start.Add(time.Second) }), 0, "wait for rank 1 to dial again, since the root is new or was paused"},
 		{with(job("LL..", "a", "a", 2), resizing), 0, "form 0 1 2=spare0"},
 		{with(job("LGGG", "abbc", "", 1), resizing), 0, "form 0 1 2 without [3]"},
 		{with(job("LGGL", "abbc", "", 1), resizing), 0, "form 0 3 without [1 2]"},

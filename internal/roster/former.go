@@ -66,9 +66,11 @@ func (f *former) describe() (*forming.Job, []*claim) {
 		Resizing: f.poison.GetKind() == wire.Cause_RESIZING,
 	}
 	var quiet time.Duration
+	var waitedBeside bool // an epoch at work, so that it is no sign of a member's death
 	note := func(c *claim) {
 		job.VacancyTimeout = max(job.VacancyTimeout, time.Duration(c.GetVacancyTimeoutNs()))
 		quiet = max(quiet, time.Duration(c.GetFailureTimeoutNs()))
+		waitedBeside = waitedBeside || c.GetHeardOf() != nil
 	}
 	for i := range f.seats {
 		if s := &f.seats[i]; s.holder != nil {
@@ -88,6 +90,9 @@ func (f *former) describe() (*forming.Job, []*claim) {
 		job.QuietUntil = f.listeningSince.Add(quiet)
 	}
 	job.RedialUntil = f.resumedAt.Add(quiet)
+	if waitedBeside && !f.lineage.own && f.listeningSince.After(f.resumedAt) {
+		job.RedialUntil = f.listeningSince.Add(quiet)
+	}
 	return job, spares
 }
 

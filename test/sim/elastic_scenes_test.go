@@ -144,6 +144,26 @@ func TestNewRootOutwaitsTheSilenceOfTheOldOne(t *testing.T) {
 	}}).run(t)
 }
 
+func TestNumberedSparesDoNotBeatTheMembersToANewRoot(t *testing.T) {
+	(&directed{elasticPlan{size: 2, minSize: 2, wants: []int{anyRank, anyRank, 0, 1}, latecomers: 2, runs: 1}, func(f *fleet, first *epochRecord) {
+		f.locked(func() {
+			f.fill(2)
+			f.fill(3)
+		})
+		time.Sleep(stepTime)
+		f.locked(func() {
+			f.moveRoot(0)
+			for _, w := range first.workers { // until the spares have given the old root up
+				f.after(failureTimeout*9/8, f.net.Cut(w.machine.addr, f.named.addr))
+			}
+		})
+		time.Sleep(3 * failureTimeout)
+		if latest := f.firstEpoch(); !latest.has(first.workers[0]) {
+			f.violate("recovery", "the job has gone on without %v", first.workers[0])
+		}
+	}}).run(t)
+}
+
 // stray has a worker find a second root, which stays up, and then the first again.
 func (f *fleet) stray(w *worker, second *machine) {
 	for _, to := range []*machine{second, nil} {

@@ -72,7 +72,10 @@ func (j *Joiner) CheckIn(epochID uint64) {
 	}
 	if in.LastEpochId, in.Moves = j.last.id, j.last.moves; j.elastic() {
 		in.MinSize, in.AnySeat, in.Members = uint32(j.MinSize), j.Wants == messages.AnyRank, j.last.members
-		in.VacancyTimeoutNs, in.FailureTimeoutNs = int64(j.VacancyTimeout), int64(j.FailureTimeout)
+		in.VacancyTimeoutNs = int64(j.VacancyTimeout)
+	}
+	if j.elastic() || in.HeardOf != nil {
+		in.FailureTimeoutNs = int64(j.FailureTimeout)
 	}
 	j.Root.sendAs(j.Seat, &wire.Frame{EpochId: epochID, Body: &wire.Frame_CheckIn{CheckIn: in}}, nil)
 }
