@@ -192,7 +192,9 @@ func TestMissingRootIsDialedEverLessOftenUntilTheDeadline(t *testing.T) {
 func TestDialThatMayYetBeRefusedIsNotUnanswered(t *testing.T) {
 	r := joined(t)
 	r.rootDown(mesh.Broken)
-	r.Pass(100 * time.Millisecond)
+	for ms := 0; ms < 2000 && !r.Root.Dialing(); ms++ { // the pause is random
+		r.Pass(time.Millisecond)
+	}
 	if !r.Root.Dialing() || r.Root.Unanswered() {
 		t.Errorf("at first, Dialing is %v and Unanswered %v", r.Root.Dialing(), r.Root.Unanswered())
 	}
