@@ -22,7 +22,7 @@ demo: ## Run a job across real processes; ARGS="-n 64" passes flags
 test: ## Run the tests under the race detector
 	go test -race ./...
 
-test-norace: ## Run the tests on the code that ships; ARGS=-short takes about 30 s
+test-norace: ## Run the tests on the code that ships; ARGS=-short leaves out the slow ones
 	go test $(ARGS) ./...
 
 test-modules: ## Run the tests of the nested modules

@@ -17,6 +17,10 @@ func evictsTheStuck(c *muster.Config) { c.StuckTimeout = stuckAfter }
 // replaces checks that one rank has lost its seat, and that the others go on with another.
 func (j *job) replaces(groups []*muster.Group, victim int) {
 	j.t.Helper()
+	// Until the root has heard of the eviction, the live victim keeps its seat from a newcomer.
+	j.await("the eviction", func(r *muster.Report) bool {
+		return len(r.Ranks) > victim && strings.Contains(r.Ranks[victim].Note, "evicted")
+	})
 	rejoining := rejoin(j.ctx, j.t, without(groups, victim)...)
 	replacement := j.join(victim)
 	holdSeats(j.ctx, j.t, append(values(rejoining), replacement.value()), upTo(len(groups))...)
@@ -120,10 +124,6 @@ func TestEvictLosesAMemberAtOnce(t *testing.T) {
 			}
 			if restartsRoot {
 				j.startRoot()
-				// The rank is also missing until it has found this root, and then keeps its seat from a newcomer.
-				j.await("the eviction", func(r *muster.Report) bool {
-					return len(r.Ranks) == 4 && strings.Contains(r.Ranks[3].Note, "evicted")
-				})
 			}
 			j.replaces(groups, 3)
 		})
