@@ -8,7 +8,7 @@ MODULES := . $(NESTED)
 FUZZTIME ?= 20s
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-norace test-modules test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-recovery bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-arm64 test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-recovery bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +27,15 @@ test-norace: ## Run the tests on the code that ships; ARGS=-short leaves out the
 
 test-modules: ## Run the tests of the nested modules
 	set -e; for m in $(NESTED); do go -C $$m test -race ./...; done
+
+# This checks arm64's code, alignment and system calls, but not its memory model: on
+# x86, qemu keeps the host's stronger order of loads and stores. Tests start their
+# own processes through MUSTER_TEST_EMULATOR, so binfmt_misc is not needed.
+ARM64_TEST := GOARCH=arm64 MUSTER_TEST_EMULATOR=qemu-aarch64 go test -exec qemu-aarch64
+
+test-arm64: ## Run the tests of shared memory as arm64 code; needs qemu-user
+	$(ARM64_TEST) $(wildcard ./internal/mesh ./internal/board ./internal/spin)
+	$(ARM64_TEST) -run Shared ./test/api
 
 test-cluster: ## Run real launchers and networks in namespaces; needs root
 	PATH="$$PATH:$(CURDIR)/bin/conda/bin" go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
@@ -60,17 +69,19 @@ fuzz: ## Run every fuzz target for FUZZTIME
 # real interface. The user namespace makes that possible without root.
 ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' --
 
-bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h lists the flags
+bench: bin/mpi-driver bin/gloo-driver ## Compare with Open MPI and Gloo; ARGS=-h lists the flags. Without ARGS, the next two follow
 	go build -o bin/ ./cmd/muster ./bench/compare
 	$(ISOLATED) bin/compare $(ARGS)
-	$(MAKE) bench-checkpoint ARGS='$(CHECKPOINT_ARGS)'
-	$(MAKE) bench-recovery ARGS='$(RECOVERY_ARGS)'
+ifndef ARGS
+	$(MAKE) bench-checkpoint
+	$(MAKE) bench-recovery
+endif
 
-bench-checkpoint: ## Measure Save and Restore; ARGS=-h lists the flags, which bench takes as CHECKPOINT_ARGS
+bench-checkpoint: ## Measure Save and Restore; ARGS=-h lists the flags
 	go build -o bin/ ./bench/checkpoint
 	$(ISOLATED) bin/checkpoint $(ARGS)
 
-bench-recovery: $(if $(wildcard bin/conda/bin/mpirun),bin/ulfm-driver) ## Measure shrinking and spares; ARGS=-h lists the flags, which bench takes as RECOVERY_ARGS
+bench-recovery: $(if $(wildcard bin/conda/bin/mpirun),bin/ulfm-driver) ## Measure shrinking and spares; ARGS=-h lists the flags
 	go build -o bin/ ./bench/recovery
 	$(ISOLATED) bin/recovery $(ARGS)
 

@@ -24,6 +24,7 @@ const jobTimeout = 3 * time.Minute
 type launcher struct {
 	self, bin string
 	budget    time.Duration
+	profiles  string // a directory, or ""
 }
 
 type job struct {
@@ -77,6 +78,8 @@ func (l launcher) muster(ctx context.Context, j job) *exec.Cmd {
 	}
 	if j.resources {
 		args = append(args, "--resources")
+	} else if l.profiles != "" && len(j.cases) > 0 {
+		args = append(args, "--profile", filepath.Join(l.profiles, fmt.Sprintf("%s-%d-%s", j.peer, j.ranks, j.cases[0].Op)))
 	}
 	cmd := command(ctx, muster, args...)
 	if j.oneThread {

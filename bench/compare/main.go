@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -68,14 +69,18 @@ func compare() error {
 }
 
 func parseFlags() (p plan, err error) {
-	sizes := flag.String("n", "8,32,128", "the numbers of ranks")
-	ops := flag.String("ops", bench.Collectives+","+bench.Typed, "the collectives, as for muster bench")
+	sizes := flag.String("n", "2,8,32,128", "the numbers of ranks")
+	ops := flag.String("ops", "", "the collectives, as for muster bench (default all that have targets)")
 	peers := flag.String("peers", allPeers, "whom to time")
-	parts := flag.String("parts", allParts, "what to measure")
+	parts := flag.String("parts", "", "what to measure (default "+allParts+"; with -ops, only the first)")
 	flag.IntVar(&p.rounds, "rounds", 3, "how many turns each peer gets")
 	flag.DurationVar(&p.budget, "time", 300*time.Millisecond, "how long to time each operation in a turn")
 	flag.StringVar(&p.chart, "svg", "", "where to draw the chart (default "+chartPath+", in a run with no flags)")
+	flag.StringVar(&p.profiles, "profile", "", "a directory for the CPU profiles of muster's ranks, from each job's last round")
 	flag.Parse()
+	if *ops != "" {
+		*parts = cmp.Or(*parts, "collectives")
+	}
 	if flag.NFlag() == 0 {
 		p.chart = chartPath
 	}
@@ -90,9 +95,9 @@ func parseFlags() (p plan, err error) {
 		p.sizes = append(p.sizes, n)
 	}
 	var errs [4]error
-	p.cases, errs[0] = bench.ParseCases(*ops)
+	p.cases, errs[0] = bench.ParseCases(cmp.Or(*ops, bench.Collectives+","+bench.Typed))
 	p.peers, errs[1] = choose(*peers, allPeers)
-	p.parts, errs[2] = choose(*parts, allParts)
+	p.parts, errs[2] = choose(cmp.Or(*parts, allParts), allParts)
 	p.self, errs[3] = os.Executable()
 	p.bin = filepath.Dir(p.self)
 	return p, errors.Join(errs[:]...)

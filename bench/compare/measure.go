@@ -65,10 +65,10 @@ func (p plan) measure(ctx context.Context) (*results, error) {
 			}
 		}
 	}
-	inTurns("roundtrip", 2, turn.roundTrips, "muster-tcp", "net.Conn", "muster", "mpi-tcp", "gloo")
+	inTurns("roundtrip", 2, turn.roundTrips, "muster-tcp", "net.Conn", "muster", "mpi-tcp", "mpi-shm", "gloo")
 	inTurns("overlap", 2, turn.overlaps, "muster")
 	for _, ranks := range p.sizes {
-		inTurns("collectives", ranks, turn.collectives, "muster", "mpi-tcp", "gloo", "mpi-shm", "muster-tcp")
+		inTurns("collectives", ranks, turn.collectives, "mpi-shm", "muster", "mpi-tcp", "muster-tcp", "gloo")
 		inTurns("launch", ranks, turn.launches, "muster", "mpi-tcp", "gloo")
 		inTurns("resources", ranks, turn.holdings, "muster")
 	}

@@ -20,6 +20,8 @@ var titles = map[string]string{
 	"mpi-tcp":    "Open MPI, TCP",
 	"mpi-shm":    "Open MPI, shared memory",
 	"gloo":       "Gloo",
+	"net.Conn":   "net.Conn",
+	longerHalf:   "the longer half",
 }
 
 func (r *results) print(p plan) {
@@ -36,11 +38,7 @@ func (r *results) print(p plan) {
 		}
 	}
 	if slices.Contains(p.parts, "roundtrip") {
-		markdown.Table("Round trip", "size", titles["muster"], "muster, TCP", "net.Conn", titles["mpi-tcp"], titles["gloo"], "TCP over net.Conn", "target")
-		for _, c := range roundTrips {
-			markdown.Row(slices.Concat([]string{c.Size()},
-				r.times(2, c, "muster", "muster-tcp", "net.Conn", "mpi-tcp", "gloo"), r.against("muster-tcp", cell{"net.Conn", 2, c}))...)
-		}
+		r.printRoundTrips()
 	}
 	if slices.Contains(p.parts, "overlap") {
 		markdown.Table("Computing during all-reduces, at N = 2", "size", "transfer", "computing", "both", "over the longer", "target")
@@ -51,6 +49,20 @@ func (r *results) print(p plan) {
 	}
 	if len(r.resources) > 0 {
 		r.printResources()
+	}
+	r.printMisses(p)
+	r.printSummary(p)
+}
+
+func (r *results) printRoundTrips() {
+	markdown.Table("Round trip: times", "size", "muster", "muster, TCP", "net.Conn", titles["mpi-tcp"], titles["mpi-shm"], titles["gloo"])
+	for _, c := range roundTrips {
+		markdown.Row(append([]string{c.Size()}, r.times(2, c, "muster", "muster-tcp", "net.Conn", "mpi-tcp", "mpi-shm", "gloo")...)...)
+	}
+	markdown.Table("Round trip: ratios", "size", "over Open MPI, TCP", "target", "with TCP, over that", "target", "with TCP, over net.Conn", "target")
+	for _, c := range roundTrips {
+		markdown.Row(slices.Concat([]string{c.Size()}, r.against("muster", cell{"mpi-tcp", 2, c}),
+			r.against("muster-tcp", cell{"mpi-tcp", 2, c}), r.against("muster-tcp", cell{"net.Conn", 2, c}))...)
 	}
 }
 
@@ -70,12 +82,12 @@ func (r *results) printCollectives(p plan) {
 	markdown.Table("Collectives: times", columns...)
 	rows(func(n int, c bench.Case) []string { return r.times(n, c, peers...) })
 
-	markdown.Table("Collectives: ratios", "operation", "N", "over Open MPI, TCP", "target", "over Gloo", "target",
-		"over Open MPI, shared memory", "with TCP and 8 a host, over Open MPI, TCP")
+	markdown.Table("Collectives: ratios", "operation", "N", "over Open MPI, shared memory", "target", "over Open MPI, TCP", "target",
+		"over Gloo", "target", "with TCP and 8 a host, over Open MPI, TCP", "target")
 	rows(func(n int, c bench.Case) []string {
 		return slices.Concat(
-			r.against("muster", cell{"mpi-tcp", n, c}), r.against("muster", cell{"gloo", n, c}),
-			r.against("muster", cell{"mpi-shm", n, c})[:1], r.against("muster-tcp", cell{"mpi-tcp", n, c})[:1])
+			r.against("muster", cell{"mpi-shm", n, c}), r.against("muster", cell{"mpi-tcp", n, c}),
+			r.against("muster", cell{"gloo", n, c}), r.against("muster-tcp", cell{"mpi-tcp", n, c}))
 	})
 }
 
@@ -111,22 +123,15 @@ func (r *results) times(ranks int, c bench.Case, peers ...string) (cells []strin
 	return cells
 }
 
-// against returns two cells: the ratio, taken round by round, and its target.
+// against returns two cells: the ratio and its target.
 func (r *results) against(ours string, peer cell) []string {
-	var ratios []float64
-	for round, mine := range r.micros[cell{ours, peer.ranks, peer.Case}] {
-		if theirs, ok := r.micros[peer][round]; ok {
-			ratios = append(ratios, mine/theirs)
-		}
-	}
 	cells := make([]string, 2)
-	if ratios == nil {
-		return cells
+	ratio, ok := r.ratio(ours, peer)
+	if ok {
+		cells[0] = ratio.String()
 	}
-	ratio := bench.Median(ratios)
-	cells[0] = fmt.Sprintf("%.2f (%.2f–%.2f)", ratio, slices.Min(ratios), slices.Max(ratios))
-	if limit := target(peer); limit > 0 {
-		cells[1] = markdown.Target(markdown.Number(limit), ratio <= limit)
+	if ratio.limit > 0 {
+		cells[1] = markdown.Target(markdown.Number(ratio.limit), !ratio.missed())
 	}
 	return cells
 }

@@ -9,7 +9,6 @@ import (
 )
 
 func TestRatiosPairTheSameRound(t *testing.T) {
-	barrier := bench.Case{Op: "barrier"}
 	r := results{micros: map[cell]map[int]float64{
 		{"muster", 32, barrier}:  {0: 10, 1: 90, 2: 60},
 		{"mpi-tcp", 32, barrier}: {0: 20, 1: 100, 2: 100},
@@ -30,5 +29,27 @@ func TestTheDefaultCasesAreThoseWithTargets(t *testing.T) {
 	cases, err := bench.ParseCases(strings.Join([]string{bench.Collectives, bench.Typed, bench.RoundTrips, bench.Overlaps}, ","))
 	if want := slices.Concat(smallCases, largeCases, typedCases, roundTrips, overlaps); err != nil || !slices.Equal(cases, want) {
 		t.Errorf("got %v, %v; want %v", cases, err, want)
+	}
+}
+
+func TestSummaryMarksWhatMissesItsOwnTarget(t *testing.T) {
+	r := results{micros: map[cell]map[int]float64{
+		{"muster", 2, barrier}:     {0: 1.2},
+		{"muster-tcp", 2, barrier}: {0: 18},
+		{"mpi-shm", 2, barrier}:    {0: 0.3},
+		{"mpi-tcp", 2, barrier}:    {0: 15},
+		{"muster", 32, barrier}:    {0: 60},
+		{"mpi-shm", 32, barrier}:   {0: 100},
+	}}
+	rows, sizes := r.summary(plan{cases: smallCases})
+	var got []string
+	for _, row := range rows {
+		got = append(got, row.String())
+		for _, n := range sizes {
+			got = append(got, r.brief(row, n))
+		}
+	}
+	if want := []string{"barrier", "**4.0** / 0.08", "0.60 / –", "barrier, TCP forced", "– / 1.20", ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -46,6 +46,7 @@ struct Workload {
   std::function<void(Word salt)> fill = [](Word) {};
   std::function<void(Word stamp)> step = [](Word) {};
   std::function<void(Word salt, int64_t steps)> check = [](Word, int64_t) {};
+  int64_t maxSteps = INT64_MAX;
 };
 
 inline Word pattern(int rank, Word n) { return Word(rank + 1) * 0x9e3779b97f4a7c15 + n; }
@@ -186,6 +187,7 @@ inline Workload split(Library& lib) {
     expect(size, (lib.size + 1 - lib.rank % 2) / 2);
   };
   w.check = [&lib](Word, int64_t) { lib.freeSplits(); };
+  w.maxSteps = 1000;
   return w;
 }
 
@@ -240,8 +242,8 @@ inline void measure(Library& lib, const Workload& w, int64_t budget, std::ostrea
   for (Word round = 0; samples.empty() || spent < budget; round++) {
     int64_t took = batch(lib, w, round << 32, steps);
     if (round == 0) continue;
-    if (took < aim / 2) {
-      steps *= std::min(aim / took, maxGrowth);
+    if (took < aim / 2 && steps < w.maxSteps) {
+      steps = std::min(steps * std::min(aim / took, maxGrowth), w.maxSteps);
       continue;
     }
     samples.push_back(took / 1e3 / steps);

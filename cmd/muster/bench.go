@@ -20,7 +20,7 @@ import (
 )
 
 type benchOptions struct {
-	ops                  string
+	ops, profile         string
 	time                 time.Duration
 	ranksPerHost         int
 	tcp, resources, json bool
@@ -53,6 +53,7 @@ The list "none" only forms the group and passes a barrier.`,
 	flags.BoolVar(&o.tcp, "tcp", false, "use TCP within a machine too, not Unix sockets and shared memory")
 	flags.IntVar(&o.ranksPerHost, "ranks-per-host", 0, "claim that each `K` ranks are a host of their own")
 	flags.BoolVar(&o.resources, "resources", false, "add the largest rank's peak memory and descriptors (Linux)")
+	flags.StringVar(&o.profile, "profile", "", "write each rank's CPU profile to `DIR`/RANK.prof")
 	flags.BoolVar(&o.json, "json", false, "print one line of JSON")
 	return cmd
 }
@@ -83,7 +84,13 @@ func (o benchOptions) run(cmd *cobra.Command) error {
 		table = cmd.OutOrStdout()
 	}
 	report := method.Report{Ranks: g.Size(), Hosts: countHosts(g), UnixSockets: runtime.GOOS == "linux" && !cfg.Net.TCPOnly}
-	if err = o.measure(cmd.Context(), g, cases, &report, table); err != nil {
+	measure := func() error { return o.measure(cmd.Context(), g, cases, &report, table) }
+	if o.profile == "" {
+		err = measure()
+	} else {
+		err = bench.Profile(o.profile, g.Rank(), measure)
+	}
+	if err != nil {
 		g.Abort(err)
 	}
 	if err = cmp.Or(err, g.Close()); err != nil || g.Rank() != 0 || !o.json {
@@ -122,7 +129,7 @@ func (o benchOptions) measure(ctx context.Context, g *muster.Group, cases []meth
 			return err
 		}
 		report.Results = append(report.Results, r)
-		fmt.Fprintf(table, "%-13s %9s %13.1f %13.1f %13.1f %11d\n", r.Op, cmp.Or(r.Size(), "-"), r.Median, r.Min, r.Max, r.Iterations)
+		fmt.Fprintf(table, "%-13s %9s %13.3f %13.3f %13.3f %11d\n", r.Op, cmp.Or(r.Size(), "-"), r.Median, r.Min, r.Max, r.Iterations)
 		if r.Longer() > 0 {
 			fmt.Fprintf(table, "# alone, the transfer takes %.1f and the computing %.1f; both take %.2f times the longer\n",
 				r.Transfer, r.Compute, r.Median/r.Longer())

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -52,8 +53,14 @@ func TestBenchUnderAnotherLauncher(t *testing.T) {
 }
 
 func TestBenchTableUnderRun(t *testing.T) {
-	out := succeed(t, command(t, nil, "run", "-n", "2", "--", os.Args[0], "bench", "--time", "5ms", "--ops", "barrier,allgather:64KiB"))
-	if !regexp.MustCompile(`(?s)ranks: 2, hosts: 1.*barrier +- +\d+\.\d.*allgather +64 KiB +\d+\.\d`).MatchString(out) {
+	dir := filepath.Join(t.TempDir(), "profiles")
+	out := succeed(t, command(t, nil, "run", "-n", "2", "--", os.Args[0], "bench", "--time", "5ms", "--ops", "barrier,allgather:64KiB", "--profile", dir))
+	for _, name := range []string{"0.prof", "1.prof"} {
+		if profile, err := os.ReadFile(filepath.Join(dir, name)); len(profile) == 0 {
+			t.Errorf("%s is empty: %v", name, err)
+		}
+	}
+	if !regexp.MustCompile(`(?s)ranks: 2, hosts: 1.*barrier +- +\d+\.\d{3} .*allgather +64 KiB +\d+\.\d`).MatchString(out) {
 		t.Errorf("got:\n%s", out)
 	}
 }

@@ -24,16 +24,16 @@ func TestParseCases(t *testing.T) {
 }
 
 func TestMeasureLeavesOutWarmUpAndKeepsToItsTime(t *testing.T) {
-	for _, cost := range []time.Duration{10 * time.Microsecond, 3 * time.Second} {
+	for _, cost := range []time.Duration{300 * time.Nanosecond, 10 * time.Microsecond, 3 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			const budget, connecting = 100 * time.Millisecond, time.Minute
+			const budget, connecting = 10 * time.Millisecond, time.Minute
 			start, extra := time.Now(), connecting
 			timing, err := Measure(Alone{}, WithoutData(func() error {
 				time.Sleep(cost + extra)
 				extra = 0
 				return nil
 			}), budget)
-			if want := float64(cost.Microseconds()); err != nil || timing.Min != want || timing.Max != want {
+			if want := cost.Seconds() * 1e6; err != nil || timing.Min < want*0.999999 || timing.Max > want*1.000001 {
 				t.Errorf("a step of %v measured %+v, %v", cost, timing, err)
 			}
 			if took := time.Since(start) - connecting; took > 2*max(budget, cost) {
@@ -60,5 +60,36 @@ func TestDamageToAnyWordIsCaught(t *testing.T) {
 		if _, err := batch(Alone{}, RoundTrip(0, bytes, send, recv), 0, 1); err == nil || !strings.Contains(err.Error(), "wrong result") {
 			t.Errorf("damage to byte %d gave %v", damaged, err)
 		}
+	}
+}
+
+func TestBatchKeepsToMaxSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := WithoutData(func() error {
+			time.Sleep(time.Microsecond)
+			return nil
+		})
+		longest := 0
+		w.MaxSteps, w.Check = 100, func(_ uint64, steps int) error {
+			longest = max(longest, steps)
+			return nil
+		}
+		if timing, err := Measure(Alone{}, w, 10*time.Millisecond); err != nil || longest != 100 || timing.Median != 1 {
+			t.Errorf("got %+v, %v, from batches of up to %d", timing, err, longest)
+		}
+	})
+}
+
+// An allocation would be a tenth of the fastest operations, and the other libraries'
+// harness makes none.
+func TestStepAllocatesNothing(t *testing.T) {
+	echo := func(buf []byte) error {
+		SetStamp(buf, 1, 7)
+		return nil
+	}
+	w := RoundTrip(0, WordSize, echo, echo)
+	var err error
+	if allocations := testing.AllocsPerRun(10, func() { err = w.Step(7) }); allocations > 0 || err != nil {
+		t.Errorf("a step made %v allocations, and gave %v", allocations, err)
 	}
 }

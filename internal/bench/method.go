@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -36,6 +38,8 @@ type Workload struct {
 	Step func(stamp uint64) error
 	// Check verifies every other word, after a batch of that many steps.
 	Check func(salt uint64, steps int) error
+	// MaxSteps, if set, bounds a batch whose steps each hold something until Check.
+	MaxSteps int
 }
 
 // Timing is the time that one operation takes, over the batches that counted.
@@ -54,15 +58,15 @@ func Measure(team Team, w Workload, budget time.Duration) (Timing, error) {
 	var samples []float64
 	var iterations int
 	var spent time.Duration
-	aim, steps := budget/batches, 1
+	aim, steps, most := budget/batches, 1, cmp.Or(w.MaxSteps, math.MaxInt)
 	for round := uint64(0); len(samples) == 0 || spent < budget; round++ {
 		took, err := batch(team, w, round<<32, steps)
 		switch {
 		case err != nil:
 			return Timing{}, err
 		case round == 0:
-		case took < aim/2:
-			steps *= int(min(aim/took, maxGrowth))
+		case took < aim/2 && steps < most:
+			steps = min(steps*int(min(aim/took, maxGrowth)), most)
 		default:
 			samples = append(samples, float64(took)/float64(time.Microsecond)/float64(steps))
 			iterations += steps

@@ -23,7 +23,8 @@ const (
 	programVar    = "MUSTER_TEST_PROGRAM"
 	argVar        = "MUSTER_TEST_ARG"
 	supervisedVar = "MUSTER_TEST_SUPERVISED"
-	maxLines      = 4096 // unread lines in each direction
+	emulatorVar   = "MUSTER_TEST_EMULATOR" // what runs a test binary built for another processor
+	maxLines      = 4096                   // unread lines in each direction
 )
 
 // Child is a program's view of the test that started it.
@@ -78,6 +79,9 @@ func command(t testing.TB, program string, arg any) *exec.Cmd {
 		t.Errorf("starting %s: %v", program, err)
 	}
 	cmd := exec.Command(self)
+	if emulator := os.Getenv(emulatorVar); emulator != "" {
+		cmd = exec.Command(emulator, self)
+	}
 	// The race detector would otherwise sleep for a second at exit.
 	cmd.Env = append(os.Environ(), programVar+"="+program, argVar+"="+string(encoded), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	return cmd

@@ -3,9 +3,12 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"runtime/pprof"
 	"time"
 
 	"github.com/muster/muster"
@@ -35,4 +38,20 @@ func MostResources(ctx context.Context, g *muster.Group) (*method.Resources, err
 	most := []int64{own.PeakRSS, own.Descriptors}
 	err = muster.AllReduce(ctx, g, most, muster.Max)
 	return &method.Resources{PeakRSS: most[0], Descriptors: most[1]}, err
+}
+
+// Profile writes the CPU profile of run to a file in dir that is named for the rank.
+func Profile(dir string, rank int, run func() error) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(dir, fmt.Sprint(rank, ".prof")))
+	if err != nil {
+		return err
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = run()
+		pprof.StopCPUProfile()
+	}
+	return cmp.Or(err, file.Close())
 }

@@ -79,6 +79,7 @@ func (t group) split(int) method.Workload {
 		}
 		return err
 	})
+	w.MaxSteps = 1000 // Open MPI runs out of communicators
 	w.Check = func(uint64, int) (err error) {
 		for _, half := range halves {
 			if half.Rank() != me/2 || half.Size() != (size+1-me%2)/2 {
