@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
 )
 
@@ -115,15 +116,19 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 	}
 	switch m := message.(type) {
 	case messages.Send:
+		e.requests.Count(q, tally.Send, len(m.Data))
 		e.matcher.Send(q, m.To, m.Tag, m.Data)
 	case messages.Recv:
+		e.requests.Count(q, tally.Recv, 0)
 		e.matcher.Recv(q, m.From, m.Tag, nil)
 	case messages.RecvInto:
 		if m.Buf == nil {
 			m.Buf = []byte{}
 		}
+		e.requests.Count(q, tally.Recv, 0)
 		e.matcher.Recv(q, m.From, m.Tag, m.Buf)
 	case messages.Call:
+		e.requests.Count(q, tally.ProxyCall, len(m.Request))
 		e.caller.Call(q, m.To, m.Method, m.Request)
 	case messages.Subset:
 		if subset, err := q.View.Subset(m.Ranks, m.Tag); err != nil {
@@ -144,6 +149,7 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 		if call.Op == collective.Finish {
 			e.groups.OnWorkDone()
 		}
+		e.requests.Count(q, tally.OpOf(call.Op), call.Given(q.View.Rank))
 		e.collectives.Enter(q, call)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -68,6 +69,7 @@ func (r *rank) onJoinerNews(news joining.News) {
 func (r *rank) beginEpoch(formed *joining.Epoch) {
 	r.dropEpoch(&r.previous)
 	r.epoch = r.newEpoch(formed)
+	r.requests.Tally.BeginEpoch(tally.At(r.clock.Now()))
 	number := formed.Table.Epoch
 	r.log.Post(r.log.Info().Uint64("epoch", number).Int("seat", r.joiner.Seat).Int("size", len(formed.Table.Members)), "joined")
 	r.outbox.TellParent(messages.Ready{Rank: r.joiner.Seat, Epoch: number})

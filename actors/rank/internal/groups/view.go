@@ -3,12 +3,12 @@ package groups
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"iter"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
 )
 
@@ -93,16 +93,19 @@ func (v *View) Describe() *messages.Group {
 	return &messages.Group{ID: v.id, Epoch: v.Group.set.Peers.Table.Epoch, Rank: v.Rank, Members: v.Members}
 }
 
-// Name is the same on all members, and empty for the world.
-func (v *View) Name() string {
+// Label is the same on all members, and 0 for the world.
+func (v *View) Label() tally.Group {
 	switch {
 	case v.Key != 0:
-		return fmt.Sprintf("subset %08x", uint32(v.Key^v.Group.Key))
+		return tally.Subset + tally.Group(uint32(v.Key^v.Group.Key))
 	case !v.Group.IsWorld():
-		return fmt.Sprintf("split %08x", uint32(v.Group.Key))
+		return tally.Split + tally.Group(uint32(v.Group.Key))
 	}
-	return ""
+	return 0
 }
+
+// Name is the Label in words, and empty for the world.
+func (v *View) Name() string { return v.Label().String() }
 
 // CheckRank returns an error unless the view has that rank.
 func (v *View) CheckRank(rank int) *messages.Error {

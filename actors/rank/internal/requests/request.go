@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -54,6 +55,11 @@ type Request struct {
 	// does something else. A Patient request may wait for ever without anybody being stuck.
 	AttendedSince time.Time
 	Patient       bool
+
+	// What the tally needs. Op is 0 in a request that is not counted.
+	op    tally.Op
+	given int
+	group tally.Group
 
 	sender   *actor.PID
 	task     Task

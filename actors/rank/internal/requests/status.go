@@ -2,7 +2,6 @@ package requests
 
 import (
 	"slices"
-	"time"
 
 	"github.com/muster/muster/internal/wire"
 )
@@ -20,15 +19,6 @@ func (t *Table) Waits() (waits []*wire.Activity_Wait) {
 		})
 	}
 	return waits
-}
-
-// Attend notes whether a request's caller waits for it.
-func (t *Table) Attend(q *Request, waiting bool) {
-	if !waiting {
-		q.AttendedSince = time.Time{}
-	} else if q.AttendedSince.IsZero() {
-		q.AttendedSince = t.clock.Now()
-	}
 }
 
 // Attended returns the requests in which a caller waits for other ranks, oldest first.

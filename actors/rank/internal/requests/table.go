@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/queue"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pool"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
 )
 
@@ -35,6 +36,10 @@ type Mail interface {
 
 // Table is the requests of one rank, over all of its epochs.
 type Table struct {
+	// Tally has the calls that have been answered. Unlike the rest, any goroutine may use it.
+	Tally      *tally.Tally
+	attendance attendance
+
 	clock *clock.Clock
 	mail  Mail
 
@@ -63,7 +68,10 @@ type answer struct {
 
 // New returns an empty table.
 func New(clock *clock.Clock, mail Mail) *Table {
-	return &Table{clock: clock, mail: mail, byName: map[name]*Request{}, byGroup: map[*groups.Group]*Request{}, sweepAt: firstSweep}
+	return &Table{
+		Tally: new(tally.Tally), clock: clock, mail: mail,
+		byName: map[name]*Request{}, byGroup: map[*groups.Group]*Request{}, sweepAt: firstSweep,
+	}
 }
 
 // Open begins a request, which the caller must answer or leave to Wait. It returns
@@ -169,6 +177,9 @@ func (t *Table) Answer(q *Request, reply messages.Reply) {
 		return
 	}
 	q.answered, reply.ID = true, q.ID
+	if q.op != 0 {
+		t.record(q, &reply)
+	}
 	if q.next != nil {
 		q.unlink()
 		if q == t.unnamed {
