@@ -175,3 +175,7 @@ func (l *Link) Remote() uint64 { return l.remote.Load() }
 
 // Level returns the peer's protocol level, or 0 until the link has connected.
 func (l *Link) Level() wire.Level { return wire.Level(l.level.Load()) }
+
+// IsLocal reports whether the link has connected by a Unix socket, so that its peer
+// is on this machine.
+func (l *Link) IsLocal() bool { return l.isLocal.Load() }

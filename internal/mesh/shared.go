@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/shm"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -105,7 +106,7 @@ func (s *sharedPool) slotFor(content uint64) int {
 func (s *sharedPool) open() bool {
 	id := rand.Uint64() | 1
 	var err error
-	if s.memory, s.descriptor, err = createShared(id); err == nil {
+	if s.memory, s.descriptor, err = shm.Create(id, poolSize); err == nil {
 		s.id = id
 	}
 	return err == nil
@@ -115,7 +116,8 @@ func (s *sharedPool) open() bool {
 // The caller holds s.mu.
 func (s *sharedPool) abandon() {
 	if s.id != 0 {
-		closeShared(s.memory, s.descriptor)
+		shm.Unmap(s.memory)
+		shm.Close(s.descriptor)
 	}
 	s.id, s.memory, s.slots = 0, nil, [slots]slot{}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/muster/muster/internal/shm"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -16,7 +17,7 @@ type peerPool struct {
 
 func (p *peerPool) close() {
 	if p.memory != nil {
-		unmapShared(p.memory)
+		shm.Unmap(p.memory)
 	}
 	*p = peerPool{}
 }
@@ -28,16 +29,26 @@ func (r *reader) onSharedPool(m *wire.SharedPool) {
 		return
 	}
 	r.pool.close()
-	memory, err := []byte(nil), errors.ErrUnsupported
-	if conn, ok := r.conn.(*net.UnixConn); ok {
-		memory, err = mapShared(conn, m.GetId(), int(m.GetFd()))
-	}
+	memory, err := r.mapShared(m.GetId(), m.GetFd(), poolSize, false)
 	if err != nil {
 		l.endpoint.log.Post(l.endpoint.log.Debug().Err(err), "a peer's shared memory is out of reach, so its data comes by socket")
 		return
 	}
 	r.pool = peerPool{m.GetId(), memory}
 	r.answerPool(wire.SharedPool_MAPPED, 0)
+}
+
+// mapShared maps memory that the process at the far end has open as fd.
+func (r *reader) mapShared(id uint64, fd uint32, size int, writable bool) ([]byte, error) {
+	conn, ok := r.conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	pid, err := shm.PeerPID(conn)
+	if err != nil {
+		return nil, err
+	}
+	return shm.Open(pid, int(fd), id, size, writable)
 }
 
 func (r *reader) answerPool(step wire.SharedPool_Step, slot uint32) {

@@ -1526,6 +1526,86 @@ func (x *Busy) GetInCall() bool {
 	return false
 }
 
+// Board offers the shared memory for a view's collectives. It passes down the tree
+// from the view's first rank. From level 2.
+type Board struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	View  uint64                 `protobuf:"fixed64,1,opt,name=view,proto3" json:"view,omitempty"`
+	// A subset's members in order, as ranks of the frame's group.
+	Members []uint32 `protobuf:"varint,2,rep,packed,name=members,proto3" json:"members,omitempty"`
+	// The memory with this id is open as descriptor `fd` of process `pid`.
+	Id            uint64 `protobuf:"fixed64,3,opt,name=id,proto3" json:"id,omitempty"`
+	Pid           uint32 `protobuf:"varint,4,opt,name=pid,proto3" json:"pid,omitempty"`
+	Fd            uint32 `protobuf:"varint,5,opt,name=fd,proto3" json:"fd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Board) Reset() {
+	*x = Board{}
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Board) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Board) ProtoMessage() {}
+
+func (x *Board) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_group_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Board.ProtoReflect.Descriptor instead.
+func (*Board) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Board) GetView() uint64 {
+	if x != nil {
+		return x.View
+	}
+	return 0
+}
+
+func (x *Board) GetMembers() []uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Board) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Board) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Board) GetFd() uint32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
 var File_github_com_muster_muster_internal_wire_group_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "" +
@@ -1638,7 +1718,13 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\n" +
 	"AreYouBusy\"\x1f\n" +
 	"\x04Busy\x12\x17\n" +
-	"\ain_call\x18\x01 \x01(\bR\x06inCallB/Z-github.com/muster/muster/internal/wireb\x06proto3"
+	"\ain_call\x18\x01 \x01(\bR\x06inCall\"g\n" +
+	"\x05Board\x12\x12\n" +
+	"\x04view\x18\x01 \x01(\x06R\x04view\x12\x18\n" +
+	"\amembers\x18\x02 \x03(\rR\amembers\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\x06R\x02id\x12\x10\n" +
+	"\x03pid\x18\x04 \x01(\rR\x03pid\x12\x0e\n" +
+	"\x02fd\x18\x05 \x01(\rR\x02fdB/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
 	file_github_com_muster_muster_internal_wire_group_proto_rawDescOnce sync.Once
@@ -1653,7 +1739,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_rawDescGZIP(
 }
 
 var file_github_com_muster_muster_internal_wire_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_github_com_muster_muster_internal_wire_group_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []any{
 	(Envelope_Kind)(0),       // 0: muster.wire.Envelope.Kind
 	(Handover_Step)(0),       // 1: muster.wire.Handover.Step
@@ -1681,6 +1767,7 @@ var file_github_com_muster_muster_internal_wire_group_proto_goTypes = []a
 	(*ProbeResult)(nil),      // 23: muster.wire.ProbeResult
 	(*AreYouBusy)(nil),       // 24: muster.wire.AreYouBusy
 	(*Busy)(nil),             // 25: muster.wire.Busy
+	(*Board)(nil),            // 26: muster.wire.Board
 }
 var file_github_com_muster_muster_internal_wire_group_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Envelope.kind:type_name -> muster.wire.Envelope.Kind
@@ -1708,7 +1795,7 @@ func file_github_com_muster_muster_internal_wire_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_group_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -478,6 +478,7 @@ type Frame struct {
 	//	*Frame_Evict
 	//	*Frame_Adopted
 	//	*Frame_ResizeWanted
+	//	*Frame_Board
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -882,6 +883,15 @@ func (x *Frame) GetResizeWanted() *ResizeWanted {
 	return nil
 }
 
+func (x *Frame) GetBoard() *Board {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Board); ok {
+			return x.Board
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -1022,6 +1032,10 @@ type Frame_ResizeWanted struct {
 	ResizeWanted *ResizeWanted `protobuf:"bytes,42,opt,name=resize_wanted,json=resizeWanted,proto3,oneof"`
 }
 
+type Frame_Board struct {
+	Board *Board `protobuf:"bytes,43,opt,name=board,proto3,oneof"`
+}
+
 func (*Frame_Envelope) isFrame_Body() {}
 
 func (*Frame_Payload) isFrame_Body() {}
@@ -1090,6 +1104,8 @@ func (*Frame_Adopted) isFrame_Body() {}
 
 func (*Frame_ResizeWanted) isFrame_Body() {}
 
+func (*Frame_Board) isFrame_Body() {}
+
 var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
@@ -1126,7 +1142,7 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xaf\x0f\n" +
+	"\x04READ\x10\x02\"\xdb\x0f\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
@@ -1174,7 +1190,8 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x04busy\x18' \x01(\v2\x11.muster.wire.BusyH\x00R\x04busy\x12*\n" +
 	"\x05evict\x18( \x01(\v2\x12.muster.wire.EvictH\x00R\x05evict\x120\n" +
 	"\aadopted\x18) \x01(\v2\x14.muster.wire.AdoptedH\x00R\aadopted\x12@\n" +
-	"\rresize_wanted\x18* \x01(\v2\x19.muster.wire.ResizeWantedH\x00R\fresizeWanted\"B\n" +
+	"\rresize_wanted\x18* \x01(\v2\x19.muster.wire.ResizeWantedH\x00R\fresizeWanted\x12*\n" +
+	"\x05board\x18+ \x01(\v2\x12.muster.wire.BoardH\x00R\x05board\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1236,6 +1253,7 @@ var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []an
 	(*Evict)(nil),        // 36: muster.wire.Evict
 	(*Adopted)(nil),      // 37: muster.wire.Adopted
 	(*ResizeWanted)(nil), // 38: muster.wire.ResizeWanted
+	(*Board)(nil),        // 39: muster.wire.Board
 }
 var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
@@ -1275,11 +1293,12 @@ var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []in
 	36, // 34: muster.wire.Frame.evict:type_name -> muster.wire.Evict
 	37, // 35: muster.wire.Frame.adopted:type_name -> muster.wire.Adopted
 	38, // 36: muster.wire.Frame.resize_wanted:type_name -> muster.wire.ResizeWanted
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	39, // 37: muster.wire.Frame.board:type_name -> muster.wire.Board
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
@@ -1324,6 +1343,7 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 		(*Frame_Evict)(nil),
 		(*Frame_Adopted)(nil),
 		(*Frame_ResizeWanted)(nil),
+		(*Frame_Board)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

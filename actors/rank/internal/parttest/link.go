@@ -52,6 +52,9 @@ func (l *Link) Peer() uint64 { return uint64(l.seat) }
 // Down returns nil: a test tells the parts of a failure itself.
 func (l *Link) Down() *mesh.Down { return nil }
 
+// IsLocal reports false: nothing but frames passes between a test and its rank.
+func (l *Link) IsLocal() bool { return false }
+
 // Send records a frame.
 func (l *Link) Send(lane mesh.Lane, frame *wire.Frame, payload []byte) {
 	if text := Body(frame); len(payload) > 0 {

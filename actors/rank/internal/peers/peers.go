@@ -15,6 +15,7 @@ import (
 type Link interface {
 	Peer() uint64
 	Down() *mesh.Down
+	IsLocal() bool
 	Send(lane mesh.Lane, frame *wire.Frame, payload []byte)
 	SendNow(lane mesh.Lane, frame *wire.Frame, payload []byte)
 	NewStream() uint64
