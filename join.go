@@ -92,9 +92,9 @@ func hostRoot(cfg Config) (*Root, error) {
 	rootCfg := RootConfig{ID: cfg.ID, Logger: cfg.Logger, System: cfg.System}
 	rootCfg.Net = NetSettings{Family: cfg.Net.Family, Transport: cfg.Net.Transport}
 	switch {
-	case cfg.ID == ID{} && cfg.Size == 1:
+	case cfg.ID.Addr() == "" && cfg.Size == 1:
 		rootCfg.Listen, rootCfg.Net.Family = "127.0.0.1:0", 0
-	case cfg.ID == ID{}:
+	case cfg.ID.Addr() == "":
 		return nil, fault.In("join", 0, fault.Invalid("HostRoot needs an ID, whose address the other ranks dial"))
 	case cfg.Net.Advertise != "":
 		rootCfg.Listen = allAddresses(cfg.ID) // behind NAT, the ID's address is not this host's

@@ -25,6 +25,9 @@ type RootConfig struct {
 	Net NetSettings
 	// System runs the root's actor. By default the process shares one.
 	System *actor.ActorSystem
+	// Encrypt makes the job's ID an encrypted one, as [messages.ID.WithEncryption] does.
+	// Ranks follow [Root.ID], and need no setting of their own.
+	Encrypt bool
 }
 
 // Root is where ranks check in. A formed group outlives it.
@@ -36,7 +39,7 @@ type Root struct {
 // NewRoot starts a root.
 func NewRoot(cfg RootConfig) (*Root, error) {
 	system := quiet.System(cfg.System)
-	props := root.Props(root.Config{Listen: cfg.Listen, ID: cfg.ID, Logger: cfg.Logger, Net: cfg.Net})
+	props := root.Props(root.Config{Listen: cfg.Listen, ID: cfg.ID, Logger: cfg.Logger, Net: cfg.Net, Encrypt: cfg.Encrypt})
 	r := &Root{conn: connect(system, system.Root.SpawnPrefix(mailbox.Direct(props), "muster-root"))}
 	listening := r.conn.identify()
 	if listening.Err != nil {

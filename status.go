@@ -70,7 +70,7 @@ func (in Inspector) Stacks(ctx context.Context, rank int) ([]byte, error) {
 
 func (in Inspector) inquire(ctx context.Context, inquiry *wire.Inquiry) ([]byte, *Error) {
 	id := in.ID
-	if id == (ID{}) {
+	if id.Addr() == "" {
 		return nil, fault.Invalid("the ID is empty")
 	}
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)

@@ -15,6 +15,7 @@ import (
 
 const (
 	scheme      = "muster://"
+	tlsScheme   = "musters://"
 	addrForms   = "want ipv4:port, hostname:port or [ipv6]:port (also [ipv6%interface]:port)"
 	maxTokenLen = 4096
 
@@ -22,11 +23,12 @@ const (
 	nameBytes   = numberBytes + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-"
 )
 
-// ID names a job: the address of its root, and the secret that its members
-// prove to each other. IDs are comparable. No formatting of an ID shows the
-// secret; only Token and Secret do.
+// ID names a job: the address of its root, the secret that its members prove to
+// each other, and whether they encrypt. IDs are comparable. No formatting of an ID
+// shows the secret; only Token and Secret do.
 type ID struct {
-	addr string
+	addr      string
+	encrypted bool
 	// A handle prints as a pointer even where fmt cannot call String, such as
 	// in an unexported field of the caller's struct.
 	secret       unique.Handle[string]
@@ -56,6 +58,13 @@ func NewID(addr, secret string) (ID, error) {
 // white space around the token are dropped.
 func ParseID(s string) (ID, error) {
 	text := strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
+	if rest, encrypted := strings.CutPrefix(text, tlsScheme); encrypted {
+		id, err := ParseID(scheme + rest)
+		if err != nil {
+			return ID{}, err
+		}
+		return id.WithEncryption(), nil
+	}
 	if err := checkText(text); err != nil {
 		return ID{}, fmt.Errorf("muster: bad ID: %w; %s", err, addrForms)
 	}
@@ -66,7 +75,7 @@ func ParseID(s string) (ID, error) {
 	}
 	secret, err := url.QueryUnescape(escaped)
 	if !isToken || err != nil {
-		return ID{}, fmt.Errorf("muster: bad ID: a token reads %sSECRET@ADDRESS; as the address, %s", scheme, addrForms)
+		return ID{}, fmt.Errorf("muster: bad ID: a token reads %sSECRET@ADDRESS, or begins %s; as the address, %s", scheme, tlsScheme, addrForms)
 	}
 	return NewID(addr, secret)
 }
@@ -130,21 +139,43 @@ func (id ID) Secret() string {
 	return id.secret.Value()
 }
 
-// Token returns the whole ID as muster://SECRET@host:port. Whoever reads it can
-// join the job, so pass it in the environment or a file, never as an argument.
+// WithEncryption returns the ID of a job that uses TLS 1.3 for all that leaves a
+// machine. It takes no certificates, but whatever uses the ID fails if that has no
+// secret. The root and all ranks must agree, or else they refuse each other.
+//
+// Where the zero ID lets a root make its own, so does the result, and that ID is
+// then encrypted.
+func (id ID) WithEncryption() ID {
+	id.encrypted = true
+	return id
+}
+
+// Encrypted reports whether the job uses TLS. See [ID.WithEncryption].
+func (id ID) Encrypted() bool { return id.encrypted }
+
+func (id ID) scheme() string {
+	if id.encrypted {
+		return tlsScheme
+	}
+	return scheme
+}
+
+// Token returns the whole ID as muster://SECRET@host:port, or with musters:// if it
+// is encrypted. Whoever reads it can join the job, so pass it in the environment or
+// a file, never as an argument.
 func (id ID) Token() string {
 	if id.Secret() == "" {
-		return scheme + id.addr
+		return id.scheme() + id.addr
 	}
-	return scheme + url.QueryEscape(id.Secret()) + "@" + id.addr
+	return id.scheme() + url.QueryEscape(id.Secret()) + "@" + id.addr
 }
 
 // String returns the token with the secret masked.
 func (id ID) String() string {
 	if id.Secret() == "" {
-		return scheme + id.addr
+		return id.scheme() + id.addr
 	}
-	return scheme + "***@" + id.addr
+	return id.scheme() + "***@" + id.addr
 }
 
 // GoString masks the secret from %#v.

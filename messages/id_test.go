@@ -18,6 +18,8 @@ var wellFormed = []struct{ text, addr, secret string }{
 	{"muster://node_a:80", "node_a:80", ""},
 	{" muster://hush@node:80\n", "node:80", "hush"},
 	{"\ufeffmuster://hush@node:80\r\n\r\n", "node:80", "hush"},
+	{"musters://hush@node:80", "node:80", "hush"},
+	{"\ufeffmusters://node:80\r\n", "node:80", ""},
 	{"muster://a%40b%3A%2F%25+c@[::1]:80", "[::1]:80", "a@b:/% c"},
 }
 
@@ -25,13 +27,32 @@ var malformed = []string{
 	"", "node", "node:", ":80", "node:0", "node:65536", "node:-1", "node:http", "::1:80", "[::1]", "[10.0.0.1]:80", "[node]:80",
 	"10.0.0.256:80", "a b:80", "a..b:80", "node\x1b:80", "[fe80::1%a b]:80", "http://node:80", strings.Repeat("n", 64) + ":80",
 	"hush@node:80", "muster://hush", "muster://hush:node", "muster://hush@", "muster://hush%zz@node:80", "muster://x@hush@node:80",
+	"musters://", "musters://hush", "musters://hush@", "musters://muster://hush@node:80x", "musterss://hush@node:80", "musters:hush@node:80",
 	"muster://" + strings.Repeat("hush", 2000) + "@node:80",
 }
 
 func TestParseID(t *testing.T) {
 	for _, c := range wellFormed {
-		if id, err := messages.ParseID(c.text); err != nil || id.Addr() != c.addr || id.Secret() != c.secret {
+		if id, err := messages.ParseID(c.text); err != nil || id.Addr() != c.addr || id.Secret() != c.secret ||
+			id.Encrypted() != strings.Contains(c.text, "musters:") {
 			t.Errorf("%q: got address %q, secret %q, error %v", c.text, id.Addr(), id.Secret(), err)
+		}
+	}
+}
+
+func TestEncryptedIDSurvivesItsToken(t *testing.T) {
+	const longest = 4096 - len("muster://@node:80")
+	for _, secret := range []string{"hush", strings.Repeat("s", longest)} {
+		plain, err := messages.NewID("node:80", secret)
+		if err != nil {
+			t.Fatal(err)
+		}
+		id := plain.WithEncryption()
+		if id == plain || plain.Encrypted() || id.Token() != "musters://"+secret+"@node:80" || id.String() != "musters://***@node:80" {
+			t.Errorf("%v with encryption is %v", plain, id)
+		}
+		if again, err := messages.ParseID(id.Token()); err != nil || again != id {
+			t.Errorf("it reads back as %v, %v", again, err)
 		}
 	}
 }
@@ -68,7 +89,7 @@ func TestFormattingHidesTheSecret(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	holder := struct{ Shown, hidden messages.ID }{id, id}
+	holder := struct{ Shown, hidden messages.ID }{id.WithEncryption(), id}
 	encoded, err := json.Marshal(holder)
 	if err != nil {
 		t.Fatal(err)

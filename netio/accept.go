@@ -49,13 +49,13 @@ func (e *Endpoint) handOver(result acceptResult) bool {
 	}
 }
 
-// serveOn starts accepting. The caller holds e.listenMu.
-func (e *Endpoint) serveOn(listener net.Listener) {
+// serveOn starts accepting on the network "tcp" or "unix". The caller holds e.listenMu.
+func (e *Endpoint) serveOn(network string, listener net.Listener) {
 	e.listeners = append(e.listeners, listener)
-	e.running.Go(func() { e.acceptLoop(listener) })
+	e.running.Go(func() { e.acceptLoop(network, listener) })
 }
 
-func (e *Endpoint) acceptLoop(listener net.Listener) {
+func (e *Endpoint) acceptLoop(network string, listener net.Listener) {
 	var failing time.Duration
 	for e.ctx.Err() == nil {
 		if !e.unproved.makeRoom(e) {
@@ -67,7 +67,7 @@ func (e *Endpoint) acceptLoop(listener net.Listener) {
 		case err == nil:
 			failing = 0
 			entry := e.unproved.add(e, socket)
-			e.running.Go(func() { e.answer(socket, entry) })
+			e.running.Go(func() { e.answer(network, socket, entry) })
 			continue
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -95,11 +95,11 @@ func (e *Endpoint) reportAcceptError(listener net.Listener, err error) {
 }
 
 // answer is the listener's side of a new connection.
-func (e *Endpoint) answer(socket net.Conn, entry *unproved) {
+func (e *Endpoint) answer(network string, socket net.Conn, entry *unproved) {
 	ctx, cancel := context.WithTimeout(e.ctx, handshakeTimeout)
 	defer cancel()
 	keep := closeWhenDone(ctx, socket)
-	h := handshake{conn: socket, secret: e.cfg.ID.Secret()}
+	h := e.newHandshake(network, socket)
 	theirs, sendVerdict, err := h.asListener(e.hello(0), func() { entry.saidHello.Store(true) })
 	if listed, kept := e.unproved.remove(entry), keep(); err != nil || !listed || !kept {
 		_ = socket.Close()
@@ -107,7 +107,7 @@ func (e *Endpoint) answer(socket net.Conn, entry *unproved) {
 		return
 	}
 
-	c, verdict := newConn(socket, theirs.GetFrom(), theirs), wire.Proof_ACCEPTED
+	c, verdict := newConn(h.proved(socket), theirs.GetFrom(), theirs), wire.Proof_ACCEPTED
 	if !e.isRoot && !e.pairs.admit(c, e.number) {
 		verdict = wire.Proof_CROSSING
 	}

@@ -12,6 +12,10 @@ import (
 type Conn struct {
 	// Conn is positioned just after the handshake. It may be read and written
 	// directly, but only [Conn.Close] lets the two endpoints connect again.
+	//
+	// Under an encrypted ID it encrypts, unless it is a Unix socket. Close still never
+	// waits for the peer, and so io.EOF does not prove that the peer had finished.
+	// A write that has timed out then fails all later ones.
 	net.Conn
 	// Peer is what the other end has said of itself.
 	Peer Peer

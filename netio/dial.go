@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -47,7 +48,7 @@ func (e *Endpoint) Dial(ctx context.Context, to Address) (c *Conn, err error) {
 	case s.sharesGateway(addr):
 		c, err = e.dialLoopback(ctx, to.Endpoint, addr)
 	}
-	if c != nil || errors.Is(err, ErrConnected) {
+	if c != nil || errors.Is(err, ErrConnected) || errors.Is(err, errEncryptionDiffers) {
 		return c, err
 	}
 	return e.dial(ctx, to.Endpoint, "tcp", addr, nil)
@@ -95,9 +96,12 @@ func (e *Endpoint) dial(ctx context.Context, peer uint64, network, addr string, 
 	if err != nil {
 		return nil, err
 	}
+	if network == "unix" && e.cfg.ID.Encrypted() && !listensAs(socket, e.user) {
+		return nil, errors.Join(errAnotherUser, socket.Close())
+	}
 	keep := closeWhenDone(ctx, socket)
 	proving := false
-	h := handshake{conn: socket, secret: e.cfg.ID.Secret(), heartbeat: e.cfg.Heartbeat}
+	h := e.newHandshake(network, socket)
 	theirs, err := h.asDialer(e.hello(peer), func(theirs *wire.Hello) error {
 		if check != nil {
 			if err := check(theirs); err != nil {
@@ -115,13 +119,16 @@ func (e *Endpoint) dial(ctx context.Context, peer uint64, network, addr string, 
 	if !keep() {
 		err = context.Cause(ctx)
 	} else if err == nil {
-		c = newConn(socket, peer, theirs)
+		c = newConn(h.proved(socket), peer, theirs)
 	}
 	if proving && !e.pairs.endProof(peer, c) && err == nil {
 		err = ErrConnected
 	}
 	if err != nil {
 		_ = socket.Close()
+		if errors.Is(err, errNoTLS) {
+			err = cmp.Or(e.askWhetherPlain(ctx, peer, network, addr), err)
+		}
 		return nil, err
 	}
 	if peer == 0 {

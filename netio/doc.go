@@ -1,5 +1,6 @@
 // Package netio is muster's socket layer. It chooses addresses by NCCL's rules,
-// dials, listens, and has both ends of a connection prove the job's secret.
+// dials, listens, has both ends of a connection prove the job's secret, and encrypts
+// the connection if the job's ID says so.
 //
 // Most programs need only [Settings], which ranks and roots take, and perhaps a
 // [Transport] of their own. Those actors get every connection from an [Endpoint],

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,8 @@ import (
 
 // Config describes an endpoint.
 type Config struct {
-	// ID gives the root's address, and the secret that peers must prove.
+	// ID gives the root's address and the secret that peers must prove, and says
+	// whether connections are encrypted.
 	ID messages.ID
 	// Settings say where the endpoint listens and how it dials.
 	Settings Settings
@@ -46,6 +48,7 @@ type Endpoint struct {
 	cfg    Config
 	number uint64 // never 0, which stands for the root
 	isRoot bool
+	user   int // the effective ID of the process's user
 	// everywhere says that a root listens on all addresses.
 	everywhere bool
 	log        *logging.Log
@@ -81,11 +84,15 @@ func NewEndpoint(cfg Config) (*Endpoint, error) {
 	if err := cfg.Settings.check(); err != nil {
 		return nil, err
 	}
+	if id := cfg.ID; id.Encrypted() && id.Secret() == "" && id.Addr() != "" {
+		return nil, errNoSecret
+	}
 	var random [8]byte
 	rand.Read(random[:])
 	e := &Endpoint{
 		cfg:      cfg,
 		number:   binary.LittleEndian.Uint64(random[:]) | 1,
+		user:     os.Geteuid(),
 		log:      logging.New(cfg.Logger),
 		dropLog:  cfg.Logger.Sample(zerolog.LevelSampler{DebugSampler: fewLines(), WarnSampler: fewLines()}),
 		accepted: make(chan acceptResult),

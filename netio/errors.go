@@ -12,8 +12,9 @@ import (
 var (
 	// ErrRefused means that nobody listens at the address, or another endpoint does.
 	ErrRefused = errors.New("the endpoint is not there")
-	// ErrRejected means that the peer has another secret or protocol version, or is
-	// the root of a job that its launcher has given another name.
+	// ErrRejected means that the peer has another secret or protocol version, that only
+	// one of the two is encrypted, or that the peer is the root of a job that its
+	// launcher has given another name.
 	ErrRejected = errors.New("the handshake failed")
 	// ErrConnected means that the two endpoints have a connection already, or are
 	// about to, as when they dial each other at once.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/tlsconn"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -41,6 +43,11 @@ type handshake struct {
 	secret     string
 	heartbeat  []byte
 	transcript []byte
+
+	// socket is set if the handshake may only succeed within TLS over it. Once that has
+	// begun, conn is session, and the transcript starts with the session's binding.
+	socket  net.Conn
+	session *tlsconn.Conn
 }
 
 func (e *Endpoint) hello(to uint64) *wire.Hello {
@@ -49,7 +56,7 @@ func (e *Endpoint) hello(to uint64) *wire.Hello {
 	hello := &wire.Hello{
 		Version: version, Level: uint32(wire.OwnLevel), Nonce: nonce, From: e.number, To: to,
 		FailureTimeoutNs: int64(e.cfg.FailureTimeout),
-		Root:             e.isRoot, Everywhere: e.everywhere,
+		Root:             e.isRoot, Everywhere: e.everywhere, Encrypted: e.cfg.ID.Encrypted(),
 	}
 	if e.isRoot {
 		hello.RootAddrHash, hello.Job = hashAddr(e.cfg.ID.Addr()), e.origin().Job
@@ -65,11 +72,19 @@ func hashAddr(addr string) uint64 {
 // asDialer returns the listener's hello. It shows that to commit before the step
 // that lets the listener accept.
 func (h *handshake) asDialer(mine *wire.Hello, commit func(theirs *wire.Hello) error) (*wire.Hello, error) {
+	if h.socket != nil {
+		if err := h.within(tlsconn.Client(h.socket)); err != nil {
+			return nil, classified{errNoTLS, err}
+		}
+	}
 	theirs := &wire.Hello{}
 	if err := h.write(mine); err != nil {
 		return nil, err
 	}
 	if err := h.read(theirs); err != nil {
+		return nil, err
+	}
+	if err := checkListenersEncryption(mine, theirs); err != nil {
 		return nil, err
 	}
 	if err := checkVersion(theirs); err != nil {
@@ -91,11 +106,11 @@ func (h *handshake) asDialer(mine *wire.Hello, commit func(theirs *wire.Hello) e
 	}
 	switch verdict := proof.GetVerdict(); {
 	case verdict == wire.Proof_WRONG_SECRET:
-		return nil, errSecret
+		return nil, h.wrongProof()
 	case verdict != wire.Proof_ACCEPTED && verdict != wire.Proof_CROSSING:
 		return nil, classified{ErrRejected, fmt.Errorf("the peer gave verdict %d, which this release of muster does not know", verdict)}
 	case !hmac.Equal(proof.GetMac(), h.mac("listener", hellos, verdict)):
-		return nil, errSecret
+		return nil, h.wrongProof()
 	case verdict == wire.Proof_CROSSING:
 		return nil, ErrConnected
 	}
@@ -126,12 +141,15 @@ func (h *handshake) awaitVerdict(beat time.Duration) (*wire.Proof, error) {
 // sends the verdict. It calls gotHello when the hello has been read.
 func (h *handshake) asListener(mine *wire.Hello, gotHello func()) (*wire.Hello, func(wire.Proof_Verdict) error, error) {
 	theirs, proof := &wire.Hello{}, &wire.Proof{}
-	if err := h.read(theirs); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+	if err := h.readHello(theirs, gotHello); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, errAbandoned
 	} else if err != nil {
 		return nil, nil, err
 	}
 	gotHello()
+	if theirs.GetEncrypted() != mine.GetEncrypted() || h.socket != nil && h.session == nil {
+		return nil, nil, h.refuseEncryption(mine, theirs)
+	}
 	// Even a dialer that will be refused learns whom it has reached.
 	if err := h.write(mine); err != nil {
 		return nil, nil, errAbandoned
@@ -147,7 +165,7 @@ func (h *handshake) asListener(mine *wire.Hello, gotHello func()) (*wire.Hello, 
 		return nil, nil, errors.Join(errAbandoned, err)
 	}
 	if !hmac.Equal(proof.GetMac(), h.mac("dialer", hellos, 0)) {
-		return nil, nil, errors.Join(errSecret, h.write(&wire.Proof{Verdict: wire.Proof_WRONG_SECRET}))
+		return nil, nil, errors.Join(h.wrongProof(), h.write(&wire.Proof{Verdict: wire.Proof_WRONG_SECRET}))
 	}
 	return theirs, func(verdict wire.Proof_Verdict) error {
 		return h.write(&wire.Proof{Mac: h.mac("listener", hellos, verdict), Verdict: verdict})
@@ -191,6 +209,9 @@ func (h *handshake) read(message proto.Message) error {
 	prefix := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(h.conn, prefix); err != nil {
 		return fmt.Errorf("during the handshake: %w", err)
+	}
+	if tlsconn.Begins(prefix) {
+		return tlsStart(prefix)
 	}
 	size := binary.BigEndian.Uint16(prefix[len(magic):])
 	if string(prefix[:len(magic)]) != magic || size > maxRecord {

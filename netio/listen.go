@@ -51,10 +51,10 @@ func (e *Endpoint) listenOnce() (address Address, why string, err error) {
 	e.routeMu.Lock()
 	e.listenZone = zone
 	e.routeMu.Unlock()
-	e.serveOn(listener)
+	e.serveOn("tcp", listener)
 	if s.unixSockets() {
 		if local, err := s.transport().Listen("unix", unixName(e.number)); err == nil {
-			e.serveOn(local) // without it, peers on this host use TCP
+			e.serveOn("unix", local) // without it, peers on this host use TCP
 		}
 	}
 	e.address = Address{e.number, s.advertise(plan.ip.WithZone("").String(), listener), plan.besideRoot}
@@ -130,6 +130,9 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 		if e.cfg.ID, err = messages.NewID(s.advertise(public, listener), rand.Text()); err != nil {
 			return errors.Join(err, listener.Close())
 		}
+		if id.Encrypted() {
+			e.cfg.ID = e.cfg.ID.WithEncryption()
+		}
 	}
 	bound := addrPortOf(listener.Addr()).Addr()
 	e.everywhere = bound.IsUnspecified()
@@ -140,7 +143,7 @@ func (e *Endpoint) listenAsRoot(listen string) error {
 	e.listenMu.Lock()
 	defer e.listenMu.Unlock()
 	e.address = Address{HostPort: e.cfg.ID.Addr()}
-	e.serveOn(listener)
+	e.serveOn("tcp", listener)
 	return nil
 }
 

@@ -29,7 +29,8 @@ type Settings struct {
 	Ports PortRange
 	// TCPOnly keeps endpoints on one host from using Unix sockets and shared memory.
 	TCPOnly bool
-	// Transport replaces the operating system's sockets.
+	// Transport replaces the operating system's sockets. Under an encrypted ID, it
+	// carries TLS.
 	Transport Transport
 }
 

@@ -51,7 +51,7 @@ func (c *Config) check() *messages.Error {
 		return fault.Invalid("MinSize is %d: want 1 to Size, which is %d", c.MinSize, c.Size)
 	case c.VacancyTimeout < 0 || c.StuckTimeout < 0:
 		return fault.Invalid("VacancyTimeout and StuckTimeout must not be negative")
-	case c.ID == messages.ID{}:
+	case c.ID.Addr() == "":
 		return errNoID()
 	case c.JoinTimeout < 0 || c.MaxMessage < 0 || c.MaxUnmatched < 0:
 		return fault.Invalid("JoinTimeout, MaxMessage and MaxUnmatched must not be negative")

@@ -28,7 +28,7 @@ func NewEndpoint(cfg Config) (*Endpoint, error) {
 func (e *Endpoint) Close() error { return e.shared.Close() }
 
 func (c *Config) newEndpoint(log zerolog.Logger) (*mesh.Endpoint, *messages.Error) {
-	if c.ID == (messages.ID{}) {
+	if c.ID.Addr() == "" {
 		return nil, errNoID()
 	}
 	endpoint, err := mesh.NewEndpoint(mesh.Config{ID: c.ID, Settings: c.Net, FailureTimeout: c.FailureTimeout, Logger: log})

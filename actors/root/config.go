@@ -13,6 +13,8 @@ type Config struct {
 	ID     messages.ID
 	Logger zerolog.Logger
 	Net    netio.Settings
+	// Encrypt makes the job's ID an encrypted one.
+	Encrypt bool
 	// LastEpoch is the last one that an earlier root of the job formed. Ranks
 	// that were in it say so themselves; this is for when all of them are new.
 	LastEpoch uint64

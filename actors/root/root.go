@@ -167,12 +167,15 @@ func (r *root) listen() {
 		return
 	}
 	cfg := mesh.Config{ID: r.cfg.ID, Settings: r.cfg.Net, Logger: r.cfg.Logger}
+	if r.cfg.Encrypt {
+		cfg.ID = cfg.ID.WithEncryption()
+	}
 	var err error
 	if r.endpoint, r.port, err = mesh.NewRootEndpoint(cfg, r.cfg.Listen, func(e mesh.Event) { r.self.Post(e) }); err != nil {
 		r.listening = &messages.Listening{Err: fault.In("root", 0, fault.New(err, nil, "cannot listen: %v", err))}
 	} else {
 		r.listening = &messages.Listening{ID: r.endpoint.ID()}
-		if r.cfg.ID != (messages.ID{}) { // no rank can know an ID that has only just been made
+		if r.cfg.ID.Addr() != "" { // no rank can know an ID that has only just been made
 			r.roster.MayFollowAnother(time.Now())
 		}
 	}

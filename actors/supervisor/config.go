@@ -129,7 +129,7 @@ func (c *Config) fillDefaults() {
 	}
 	c.Backoff = cmp.Or(c.Backoff, DefaultBackoff)
 	c.Grace = cmp.Or(c.Grace, DefaultGrace)
-	if c.Root.Listen == "" && c.Root.ID == (messages.ID{}) && c.Root.Net.Listen == "" && c.Root.Net.Interfaces == "" {
+	if c.Root.Listen == "" && c.Root.ID.Addr() == "" && c.Root.Net.Listen == "" && c.Root.Net.Interfaces == "" {
 		c.Root.Listen = "127.0.0.1:0"
 	}
 }

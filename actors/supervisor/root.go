@@ -39,7 +39,7 @@ type rootState struct {
 func (s *supervisor) spawnRoot(ctx actor.Context) {
 	cfg := s.cfg.Root
 	cfg.LastEpoch = max(cfg.LastEpoch, s.root.epoch)
-	if s.root.id != (messages.ID{}) && cfg.ID == (messages.ID{}) {
+	if s.root.id != (messages.ID{}) && cfg.ID.Addr() == "" {
 		cfg.ID, cfg.Listen = s.root.id, ""
 	}
 	s.root.pid = ctx.SpawnPrefix(mailbox.Direct(root.Props(cfg)), "root")

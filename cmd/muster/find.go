@@ -20,13 +20,21 @@ const maxTokenFile = 8 << 10
 
 // findJobs returns the job that a flag or the environment names, or else the
 // user's local ones. Only local jobs have more than an ID.
-func findJobs(tokenFile string, launcher int) ([]jobs.Job, error) {
+func findJobs(env environ.Env, tokenFile string, launcher int) ([]jobs.Job, error) {
+	found, err := namedOrLocalJobs(env, tokenFile, launcher)
+	for i := 0; i < len(found) && err == nil; i++ {
+		found[i].ID, err = env.Override(found[i].ID)
+	}
+	return found, err
+}
+
+func namedOrLocalJobs(env environ.Env, tokenFile string, launcher int) ([]jobs.Job, error) {
 	if tokenFile != "" {
 		id, err := readToken(tokenFile)
 		return []jobs.Job{{ID: id}}, err
 	}
 	if launcher == 0 {
-		if id, err := environ.Env(os.Getenv).ID(); !errors.Is(err, environ.ErrNoJob) {
+		if id, err := env.ID(); !errors.Is(err, environ.ErrNoJob) {
 			return []jobs.Job{{ID: id}}, err
 		}
 	}

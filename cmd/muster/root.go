@@ -16,6 +16,7 @@ import (
 
 func newRootCommand() *cobra.Command {
 	var listen string
+	var encrypt bool
 	var nodes launch.Span
 	cmd := &cobra.Command{
 		Use:   "root",
@@ -31,27 +32,29 @@ SIGINT stops the job. After SIGTERM or a crash, start another under the same nam
 		Example: "  (umask 077; muster root --listen 127.0.0.1:0 > job.token) &\n  muster root --listen 0.0.0.0:29400 --nodes 2:4",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			env := environ.Env(os.Getenv).Encrypting(encrypt)
 			if cmd.Flags().Changed("nodes") {
-				return exitWith(launch.Lead(listen, nodes, os.Getenv, cmd.ErrOrStderr()))
+				return exitWith(launch.Lead(listen, nodes, env, cmd.ErrOrStderr()))
 			}
-			return serveRoot(cmd, listen)
+			return serveRoot(cmd, listen, env)
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "listen at `ADDR`, a host or host:port (default: an interface by NCCL's rules, and a free port)")
 	cmd.Flags().Var(&nodes, "nodes", "supervise a job of `MIN:MAX` hosts, whose launchers come and go")
+	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "admit only TLS; the token then begins musters://")
 	return cmd
 }
 
-func serveRoot(cmd *cobra.Command, listen string) error {
-	env := environ.Env(os.Getenv)
+func serveRoot(cmd *cobra.Command, listen string, env environ.Env) error {
 	s, err := env.Settings()
 	if err != nil {
 		return err
 	}
 	cfg := muster.RootConfig{
-		Listen: listen,
-		Logger: s.Logger(cmd.ErrOrStderr()),
-		Net:    s.Net,
+		Listen:  listen,
+		Logger:  s.Logger(cmd.ErrOrStderr()),
+		Net:     s.Net,
+		Encrypt: s.Encrypt,
 	}
 	cfg.Net.Listen = "" // MUSTER_LISTEN is for ranks
 	if os.Getenv("MUSTER_ID") != "" {

@@ -12,12 +12,14 @@ import (
 
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/cmd/muster/internal/launch"
+	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/internal/limits"
 )
 
 func newRunCommand() *cobra.Command {
 	var o launch.Options
 	var nodeRank string
+	var encrypt bool
 	var vacancyTimeout, stuckTimeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "run -n N [flags] -- PROGRAM [ARG...]",
@@ -54,7 +56,7 @@ With --nodes MIN:MAX, machines may come and go, and meet at a muster root --node
 				o.StuckTimeout = &stuckTimeout
 			}
 			o.Command = args
-			return exitWith(launch.Run(o, os.Getenv, cmd.OutOrStdout(), cmd.ErrOrStderr()))
+			return exitWith(launch.Run(o, environ.Env(os.Getenv).Encrypting(encrypt), cmd.OutOrStdout(), cmd.ErrOrStderr()))
 		},
 	}
 	flags := cmd.Flags()
@@ -71,6 +73,7 @@ With --nodes MIN:MAX, machines may come and go, and meet at a muster root --node
 	flags.Var(&o.Nodes, "nodes", "the job has `K` hosts, with a launcher on each; with MIN:MAX they may come and go")
 	flags.StringVar(&nodeRank, "node-rank", "", "this is host `I`, from 0 to K-1; or any, which needs a muster root --nodes")
 	flags.StringVar(&o.Addr, "addr", "", "the launchers meet at `HOST:PORT`, on host 0 or the muster root")
+	flags.BoolVar(&encrypt, "encrypt", false, "use TLS for muster's own traffic; across hosts it needs MUSTER_SECRET")
 	flags.DurationVar(&o.NodeTimeout, "node-timeout", 5*time.Minute, "time to wait for a launcher to arrive or return")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("restart",
 		cobra.FixedCompletions([]string{"all", "failed", "never"}, cobra.ShellCompDirectiveNoFileComp)))

@@ -32,6 +32,7 @@ type statusOptions struct {
 	launcher, stacks  int
 	timeout           time.Duration
 	json, watch, each bool
+	encrypt           bool
 	net               muster.NetSettings
 }
 
@@ -62,6 +63,7 @@ variables; or else each of your own "muster run" jobs on this machine.`,
 	flags.BoolVar(&o.json, "json", false, "print one line of JSON for each job")
 	flags.BoolVarP(&o.watch, "watch", "w", false, "ask again every second, until the job ends")
 	flags.BoolVar(&o.each, "each", false, "give each rank a row of its own")
+	flags.BoolVar(&o.encrypt, "encrypt", false, "use TLS even if the job's token does not say so, or there is none")
 	for _, pair := range [][]string{{"token-file", "job"}, {"stacks", "json"}, {"stacks", "watch"}, {"stacks", "each"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
@@ -73,14 +75,15 @@ func (o statusOptions) run(cmd *cobra.Command) error {
 	if o.timeout <= 0 {
 		return errors.New("--timeout must be positive")
 	}
-	settings, err := environ.Env(os.Getenv).Settings()
+	env := environ.Env(os.Getenv).Encrypting(o.encrypt)
+	settings, err := env.Settings()
 	if err != nil {
 		return err
 	}
 	o.net = settings.Net
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	for {
-		found, err := findJobs(o.tokenFile, o.launcher)
+		found, err := findJobs(env, o.tokenFile, o.launcher)
 		if err != nil {
 			return err
 		}

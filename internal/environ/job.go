@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
@@ -10,7 +11,7 @@ import (
 
 // Job is this process's place in its group.
 type Job struct {
-	ID         messages.ID // zero for a group of one that nobody needs to find
+	ID         messages.ID // without an address for a group of one that nobody needs to find
 	Rank, Size int
 	HostRoot   bool
 	Warning    string // for the user, or ""
@@ -24,7 +25,9 @@ func (e Env) Job() (job Job, err error) {
 		return Job{}, err
 	}
 	if l == nil {
-		return Job{Size: 1, HostRoot: true}, e.checkHalfSet()
+		job = Job{Size: 1, HostRoot: true}
+		job.ID, err = e.encrypted(job.ID)
+		return job, cmp.Or(e.checkHalfSet(), err)
 	}
 	if job.Rank, job.Size, err = e.rankAndSize(l); err != nil {
 		return Job{}, err
@@ -37,8 +40,13 @@ func (e Env) Job() (job Job, err error) {
 	if job.ID, err = e.rootOf(l); err != nil {
 		return Job{}, err
 	}
-	if job.ID == (messages.ID{}) && job.Size > 1 {
-		return Job{}, e.noRoot(l, job.Size)
+	if job.ID == (messages.ID{}) {
+		if job.Size > 1 {
+			return Job{}, e.noRoot(l, job.Size)
+		}
+		if job.ID, err = e.encrypted(job.ID); err != nil {
+			return Job{}, err
+		}
 	}
 	job.HostRoot = job.Rank == 0 && !e.get("MUSTER_ID").isSet()
 	if l == slurm {

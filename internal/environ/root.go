@@ -47,8 +47,10 @@ func (e Env) rootOf(l *launcher) (id messages.ID, err error) {
 	var from origin.Origin
 	if token := e.get("MUSTER_ID"); token.isSet() {
 		// The token says which job is meant, whoever has started this process.
-		if id, err = messages.ParseID(token.value); err != nil || id.Secret() != "" {
+		if id, err = messages.ParseID(token.value); err != nil {
 			return id, blame(token.name, err)
+		} else if id.Secret() != "" {
+			return e.encrypted(id)
 		}
 		addr = id.Addr()
 	} else {
@@ -59,11 +61,7 @@ func (e Env) rootOf(l *launcher) (id messages.ID, err error) {
 			from.FallbackPort = torchrunFallback(addr)
 		}
 	}
-	secret, err := e.Secret()
-	if err != nil {
-		return messages.ID{}, err
-	}
-	if id, err = messages.NewID(addr, secret); err != nil {
+	if id, err = e.NewID(addr); err != nil {
 		return messages.ID{}, err
 	}
 	*origin.Of(&id) = from

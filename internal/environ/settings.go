@@ -27,6 +27,7 @@ type Settings struct {
 	MinSize        int
 	Level          zerolog.Level // warn where nothing was set
 	Net            netio.Settings
+	Encrypt        bool // see Env.Encrypts
 	// Warnings are about the values that were ignored.
 	Warnings []string
 }
@@ -52,7 +53,10 @@ func (e Env) Settings() (Settings, error) {
 	if err := e.checkNCCLAddr(); err != nil {
 		s.ignore(err)
 	}
-	err := cmp.Or(
+	var err error
+	s.Encrypt, err = e.Encrypts()
+	err = cmp.Or(
+		err,
 		s.readTwins(e.get("MUSTER_DEBUG", "NCCL_DEBUG"), s.readLevel),
 		s.readTwins(e.get("MUSTER_SOCKET_FAMILY", "NCCL_SOCKET_FAMILY"), s.readFamily),
 		s.readTwins(e.get("MUSTER_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), s.readInterfaces),

@@ -11,7 +11,7 @@ import (
 
 func (o *outbox) start(conn net.Conn) {
 	o.mu.Lock()
-	o.conn, o.raw = conn, rawOf(conn)
+	o.conn, o.raw, o.write = conn, rawOf(conn), writeFuncOf(conn)
 	o.direct = func(fd uintptr) { o.writeSome(fd) }
 	o.kick(false)
 }
@@ -132,7 +132,7 @@ func (o *outbox) writeSome(fd uintptr) bool {
 		if !o.load() {
 			break
 		}
-		n, err := writeFD(fd, o.head, o.chunk)
+		n, err := o.write(fd, o.head, o.chunk)
 		if errors.Is(err, errWouldBlock) {
 			return false
 		}

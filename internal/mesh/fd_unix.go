@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/tlsconn"
 )
 
 // rawOf returns non-blocking access to one of the system's sockets, or nil. A
@@ -19,6 +21,8 @@ func rawOf(conn net.Conn) syscall.RawConn {
 		raw, _ = c.SyscallConn()
 	case *net.UnixConn:
 		raw, _ = c.SyscallConn()
+	case *tlsconn.Conn: // see readFuncOf and writeFuncOf
+		raw = rawOf(c.Conn)
 	}
 	return raw
 }

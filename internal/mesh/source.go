@@ -22,6 +22,7 @@ type source struct {
 	link *Link
 	conn net.Conn
 	raw  syscall.RawConn
+	read func(fd uintptr, p []byte) (int, error)
 
 	buf     []byte // from the pool, or nil
 	waiting []byte // the part of buf that has been read and not used
@@ -35,7 +36,7 @@ type source struct {
 }
 
 func newSource(l *Link, conn net.Conn) *source {
-	s := &source{link: l, conn: conn, raw: rawOf(conn)}
+	s := &source{link: l, conn: conn, raw: rawOf(conn), read: readFuncOf(conn)}
 	s.onReadable = s.tryRead
 	return s
 }
@@ -160,9 +161,14 @@ func (s *source) tryRead(fd uintptr) bool {
 	}
 	// This runs only when bytes have just come. Noting that before the read leaves
 	// no moment at which they are neither in the socket nor noted.
-	s.link.heard.Store(true)
-	n, err := readFD(fd, dst)
+	heard := s.link.heard.Swap(true)
+	n, err := s.read(fd, dst)
 	if errors.Is(err, errWouldBlock) {
+		if !heard && isEncrypted(s.conn) {
+			// Only a whole record is a sign of life. One whose length was altered
+			// would swallow heartbeats for many minutes.
+			s.link.heard.Store(false)
+		}
 		s.releaseIfEmpty()
 		return false
 	}

@@ -58,6 +58,7 @@ type outbox struct {
 	mu       sync.Mutex
 	conn     net.Conn
 	raw      syscall.RawConn // nil unless conn is the system's own
+	write    func(fd uintptr, head, chunk []byte) (int, error)
 	direct   func(fd uintptr)
 	queued   [lanes][]*item
 	head     []byte // on its way out, followed by chunk

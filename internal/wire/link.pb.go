@@ -197,7 +197,9 @@ type Hello struct {
 	// case. A dialer that tries loopback, behind NAT, knows its own root by it.
 	RootAddrHash uint64 `protobuf:"fixed64,9,opt,name=root_addr_hash,json=rootAddrHash,proto3" json:"root_addr_hash,omitempty"`
 	// From a root: its launcher's name for the job, if it has one.
-	Job           string `protobuf:"bytes,10,opt,name=job,proto3" json:"job,omitempty"`
+	Job string `protobuf:"bytes,10,opt,name=job,proto3" json:"job,omitempty"`
+	// The sender's ID is encrypted. Both sides must say the same.
+	Encrypted     bool `protobuf:"varint,11,opt,name=encrypted,proto3" json:"encrypted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +302,13 @@ func (x *Hello) GetJob() string {
 		return x.Job
 	}
 	return ""
+}
+
+func (x *Hello) GetEncrypted() bool {
+	if x != nil {
+		return x.Encrypted
+	}
+	return false
 }
 
 // Proof follows the hellos: first from the dialer, then from the listener.
@@ -1110,7 +1119,7 @@ var File_github_com_muster_muster_internal_wire_link_proto protoreflect.F
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
 	"\n" +
-	"8github.com/muster/muster/internal/wire/link.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\x1a8github.com/muster/muster/internal/wire/root.proto\"\x8b\x02\n" +
+	"8github.com/muster/muster/internal/wire/link.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\x1a8github.com/muster/muster/internal/wire/root.proto\"\xa9\x02\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05nonce\x18\x02 \x01(\fR\x05nonce\x12\x12\n" +
@@ -1124,7 +1133,8 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05level\x18\b \x01(\rR\x05level\x12$\n" +
 	"\x0eroot_addr_hash\x18\t \x01(\x06R\frootAddrHash\x12\x10\n" +
 	"\x03job\x18\n" +
-	" \x01(\tR\x03job\"\x88\x01\n" +
+	" \x01(\tR\x03job\x12\x1c\n" +
+	"\tencrypted\x18\v \x01(\bR\tencrypted\"\x88\x01\n" +
 	"\x05Proof\x12\x10\n" +
 	"\x03mac\x18\x01 \x01(\fR\x03mac\x124\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x1a.muster.wire.Proof.VerdictR\averdict\"7\n" +

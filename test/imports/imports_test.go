@@ -37,7 +37,8 @@ var layers = []struct {
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
-	{[]string{"messages", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
+	{[]string{"internal/tlsconn"}, false},
+	{[]string{"messages", "internal/pool", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
 	{[]string{"internal/origin"}, false},
 }
 

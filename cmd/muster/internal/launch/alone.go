@@ -15,7 +15,7 @@ import (
 func (l *launcher) runAlone(ctx context.Context) outcome {
 	member := &localMember{host: l.host}
 	defer member.port.release()
-	jobRoot := root.Config{Listen: "127.0.0.1:0", Net: netio.Settings{TCPOnly: l.settings.Net.TCPOnly}}
+	jobRoot := root.Config{Listen: "127.0.0.1:0", Net: netio.Settings{TCPOnly: l.settings.Net.TCPOnly}, Encrypt: l.settings.Encrypt}
 	if l.settings.Net.Family == netio.IPv6 {
 		jobRoot.Listen = "[::1]:0"
 	}

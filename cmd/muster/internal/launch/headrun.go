@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,15 +58,11 @@ func headID(listen string, env environ.Env) (messages.ID, error) {
 	if !errors.Is(err, environ.ErrNoJob) {
 		return id, err
 	}
-	secret, err := env.Secret()
-	if err != nil {
-		return messages.ID{}, err
-	}
 	if len(listen) > 0 && listen[0] == ':' {
 		listen = "0.0.0.0" + listen
 	}
-	if id, err = messages.NewID(cmp.Or(listen, "nowhere"), secret); err != nil {
+	if _, err = messages.NewID(listen, ""); err != nil {
 		return messages.ID{}, errors.New("--nodes needs --listen HOST:PORT, with a port that the launchers can be given as --addr")
 	}
-	return id, nil
+	return env.NewID(listen)
 }

@@ -26,7 +26,7 @@ import (
 type launcher struct {
 	Options
 	settings environ.Settings
-	secret   string
+	env      environ.Env
 	console  *console
 	log      zerolog.Logger
 	host     *host
@@ -84,7 +84,9 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	secret, err := env.Secret()
+	if _, err = env.Secret(); o.Nodes.Max > 1 || o.headed { // one host's job has a random secret
+		_, err = env.NewID(o.Addr)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +96,7 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 		}
 	}
 	return &launcher{
-		Options: o, settings: settings, secret: secret,
+		Options: o, settings: settings, env: env,
 		console: out, log: settings.Logger(out, o.placement.Warning),
 		host: newHost(o, os.Environ(), out),
 	}, nil

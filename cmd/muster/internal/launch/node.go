@@ -32,7 +32,7 @@ type node struct {
 
 func (l *launcher) runNode(ctx context.Context) outcome {
 	defer l.host.stop()
-	id, err := muster.NewID(l.Addr, l.secret)
+	id, err := l.env.NewID(l.Addr)
 	if err != nil {
 		return failure("--addr: %s", plain(err))
 	}
@@ -211,7 +211,7 @@ func (l *launcher) jobID(rootPort int) (muster.ID, error) {
 	if err != nil {
 		return muster.ID{}, err
 	}
-	return muster.NewID(net.JoinHostPort(host, strconv.Itoa(rootPort)), l.secret)
+	return l.env.NewID(net.JoinHostPort(host, strconv.Itoa(rootPort)))
 }
 
 // placeRoot gives a new job a port for its root.

@@ -13,7 +13,6 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/uplink"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
-	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
 
@@ -49,7 +48,7 @@ type worker struct {
 
 func (l *launcher) runWorker(ctx context.Context) outcome {
 	defer l.host.stop()
-	id, err := messages.NewID(l.Addr, l.secret)
+	id, err := l.env.NewID(l.Addr)
 	if err != nil {
 		return failure("--addr: %s", plain(err))
 	}
