@@ -25,7 +25,8 @@ func (o *outbox) stop() {
 // discard drops the queue for good. It leaves the link's end to the reader,
 // which may still have the peer's last frames to deliver.
 func (o *outbox) discard() {
-	o.stopped = true
+	o.ring.close()
+	o.stopped, o.ring = true, nil
 	for _, it := range append(slices.Concat(o.queued[:]...), o.current) {
 		if it != nil && it.stream != 0 {
 			o.dropped = append(o.dropped, it.stream)
@@ -50,12 +51,13 @@ func (o *outbox) flushed() <-chan struct{} {
 // kick gets the queue written: by the caller as far as the socket has room, unless
 // later is set, and otherwise by a goroutine. It releases o.mu, which the caller holds.
 func (o *outbox) kick(later bool) {
-	if o.conn != nil && !o.writing {
+	if o.conn != nil && !o.writing && (later || o.load()) {
 		if !later {
 			o.writeNow()
 		}
 		if later && !o.stopped || o.load() {
 			o.writing = true
+			o.link.endpoint.draining.Add(1)
 			o.link.endpoint.running.Go(o.drain)
 		}
 	}
@@ -101,6 +103,8 @@ func (o *outbox) load() bool {
 		o.queued[lane] = queue[1:]
 		if o.head, o.current = it.batch, it; it.stream != 0 {
 			o.loadChunk(it, Lane(lane))
+		} else if it.opensRing {
+			o.ring.open, o.ring.origin = true, o.written
 		}
 		return true
 	}
@@ -141,6 +145,9 @@ func (o *outbox) writeSome(fd uintptr) bool {
 			break
 		}
 		o.wrote.Store(true)
+		if o.written += uint64(n); o.ring.isOpen() {
+			o.ring.shared.sent.Store(o.written - o.ring.origin)
+		}
 		fromHead := min(n, len(o.head))
 		o.head, o.chunk = o.head[fromHead:], o.chunk[n-fromHead:]
 	}
@@ -148,6 +155,7 @@ func (o *outbox) writeSome(fd uintptr) bool {
 }
 
 func (o *outbox) drain() {
+	defer o.link.endpoint.draining.Add(-1)
 	whenReady := func(fd uintptr) bool {
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -178,6 +186,7 @@ func (o *outbox) writeCopy() error {
 	defer pool.Put(own)
 	copy(own[copy(own, o.head):], o.chunk)
 	o.head, o.chunk = nil, nil
+	o.written += uint64(len(own))
 	o.mu.Unlock()
 	_, err := o.conn.Write(own)
 	o.wrote.Store(true)

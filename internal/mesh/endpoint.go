@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -58,7 +59,8 @@ type Endpoint struct {
 	running   sync.WaitGroup
 	closeOnce sync.Once
 
-	shared sharedPool
+	shared   sharedPool
+	draining atomic.Int32 // the links whose queue has a goroutine
 
 	portsMu  sync.RWMutex
 	ports    map[uint32]*Port

@@ -28,9 +28,13 @@ type Link struct {
 	heard   atomic.Bool // bytes have come since the last tick
 	inRead  atomic.Bool // the reader is waiting in the Read of a Transport's connection
 	isLocal atomic.Bool // it is a Unix socket
-	out     outbox
-	in      inbox
-	share   poolShare
+	// pollable is its reader, while that reads one of the system's sockets.
+	pollable atomic.Pointer[reader]
+	// delivered counts the bytes that had come when the reader last had none left.
+	delivered atomic.Uint64
+	out       outbox
+	in        inbox
+	share     poolShare
 	// removed is closed when the link has left the endpoint's table.
 	removed chan struct{}
 
@@ -88,16 +92,6 @@ func (e *Endpoint) open(peer uint64, addr string, run func(*Link) error) *Link {
 	e.links[peer] = l
 	e.running.Go(func() { l.finish(run(l)) })
 	return l
-}
-
-// loop connects the endpoint to itself through memory.
-func (l *Link) loop() error {
-	near, far := net.Pipe()
-	l.closeAtEnd(near)
-	l.closeAtEnd(far)
-	l.level.Store(uint32(wire.OwnLevel))
-	l.out.start(near)
-	return l.read(far)
 }
 
 // serve runs an authenticated connection until it ends.

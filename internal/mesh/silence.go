@@ -28,9 +28,16 @@ func (l *Link) countSilence(elapsed time.Duration) {
 	case socket == nil:
 		live.queueing = true
 		l.endpoint.running.Go(l.queueForThread)
-	case live.silent >= live.timeout && !readable(socket) && !l.heard.Load():
+	case live.silent >= live.timeout && !readable(socket) && !l.hasHeard():
 		l.cancel(l.silenceFailure())
 	}
+}
+
+// hasHeard waits for a poller that has taken bytes from the socket to say so.
+func (l *Link) hasHeard() bool {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	return l.heard.Load()
 }
 
 // queueForThread is for a dial or a Transport's connection, where the kernel cannot

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/muster/muster/internal/pool"
@@ -24,9 +25,12 @@ type source struct {
 	raw  syscall.RawConn
 	read func(fd uintptr, p []byte) (int, error)
 
-	buf     []byte // from the pool, or nil
-	waiting []byte // the part of buf that has been read and not used
-	drained bool   // the last read took all that the socket had
+	buf      []byte // from the pool, or nil
+	waiting  []byte // the part of buf that has been read and not used
+	drained  bool   // the last read took all that the socket had
+	received uint64 // bytes, from the connection
+	// midFrame is set while the link's goroutine waits for the rest of a frame.
+	midFrame atomic.Bool
 
 	// The argument and results of the raw read under way.
 	onReadable func(fd uintptr) bool
@@ -40,6 +44,9 @@ func newSource(l *Link, conn net.Conn) *source {
 	s.onReadable = s.tryRead
 	return s
 }
+
+// used counts the connection's bytes that no longer wait.
+func (s *source) used() uint64 { return s.received - uint64(len(s.waiting)) }
 
 // next returns the next n bytes, which are good until the next call.
 func (s *source) next(n int) ([]byte, error) {
@@ -83,6 +90,7 @@ func (s *source) copyToArrival(a *arrival, size int) error {
 	for size > 0 {
 		if s.raw != nil && len(s.waiting) == 0 && size >= bypassFrom {
 			n, err := s.readRaw(a, size)
+			s.received += uint64(n)
 			if size -= n; err != nil {
 				return err
 			}
@@ -100,13 +108,12 @@ func (s *source) copyToArrival(a *arrival, size int) error {
 	return nil
 }
 
-// releaseIfEmpty returns the buffer to the pool if it is empty, and reports whether it is.
-func (s *source) releaseIfEmpty() bool {
-	if len(s.waiting) == 0 {
+// releaseIfEmpty returns the buffer to the pool if it is empty.
+func (s *source) releaseIfEmpty() {
+	if len(s.waiting) == 0 && s.buf != nil {
 		pool.Put(s.buf)
 		s.buf, s.waiting = nil, nil
 	}
-	return s.buf == nil
 }
 
 // room returns the free part of the buffer.
@@ -129,14 +136,22 @@ func (s *source) fill() (err error) {
 		s.link.heard.Store(true)
 		s.link.inRead.Store(false)
 	}
-	s.waiting = s.waiting[:len(s.waiting)+n]
+	s.extend(n)
 	return err
+}
+
+// extend takes in n bytes that have been read into the buffer's room.
+func (s *source) extend(n int) {
+	s.waiting = s.waiting[:len(s.waiting)+n]
+	s.received += uint64(n)
 }
 
 // readRaw reads up to limit bytes into an arrival, or none if that has no buffer.
 // Without an arrival it reads into the free part of the buffer.
 func (s *source) readRaw(into *arrival, limit int) (int, error) {
 	s.into, s.n = into, limit
+	s.midFrame.Store(true)
+	defer s.midFrame.Store(false)
 	err := s.raw.Read(s.onReadable)
 	if s.into = nil; err != nil {
 		return 0, err

@@ -71,11 +71,14 @@ type outbox struct {
 	lastSend time.Time
 	sent     []*Sent
 	empty    chan struct{}
+	written  uint64 // bytes, on the connection
+	ring     *ring  // the peer's, or nil
 }
 
 // item is a batch of encoded frames, or else a stream.
 type item struct {
-	batch []byte
+	batch     []byte
+	opensRing bool // it begins with the frame from which the ring's positions count
 
 	port   *Port
 	first  *wire.Frame // nil once it has been written
@@ -122,16 +125,30 @@ func (l *Link) send(lane Lane, frame *wire.Frame, payload []byte, mayWait bool) 
 	}
 	o := &l.out
 	o.mu.Lock()
+	if frame.GetTo() == frame.GetFrom() && frame.GetTo() != 0 && l.isIdleLoop() {
+		l.sendToSelf(frame, payload)
+		return
+	}
+	isNext := o.raw != nil && !o.writing && len(o.queued[lane]) == 0
+	if isNext && lane != Urgent && o.sendByRing(frame, payload) {
+		o.kick(false)
+		return
+	}
 	inBurst := mayWait && o.inBurst()
 	switch {
 	case o.stopped:
-	case o.raw != nil && !o.writing && !inBurst && len(o.queued[lane]) == 0:
-		o.scratch = append(appendHeader(o.scratch[:0], frame, len(payload)), payload...)
-		o.head = o.scratch
+	case isNext && !inBurst:
+		o.head = o.encode(frame, payload)
 	case o.addToBatch(lane, frame, payload), !mayWait:
 		o.writeNow() // drain may not get a thread for a while
 	}
 	o.kick(inBurst)
+}
+
+// encode returns a whole frame, which is good until the next call. Head must be empty.
+func (o *outbox) encode(frame *wire.Frame, payload []byte) []byte {
+	o.scratch = append(appendHeader(o.scratch[:0], frame, len(payload)), payload...)
+	return o.scratch
 }
 
 // addToBatch queues a small frame, and reports whether that has filled a batch.
@@ -202,4 +219,9 @@ func appendHeader(buf []byte, frame *wire.Frame, payloadSize int) []byte {
 	binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-prefixSize))
 	binary.BigEndian.PutUint32(buf[start+4:], uint32(payloadSize))
 	return buf
+}
+
+// frameSize returns the length of the frame that has this prefix.
+func frameSize(prefix []byte) uint64 {
+	return prefixSize + uint64(binary.BigEndian.Uint32(prefix)) + uint64(binary.BigEndian.Uint32(prefix[4:]))
 }

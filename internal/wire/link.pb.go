@@ -123,6 +123,57 @@ func (SharedPool_Step) EnumDescriptor() ([]byte, []int) {
 	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{2, 0}
 }
 
+type Ring_Step int32
+
+const (
+	// The memory is open as descriptor `fd` of the sender's process.
+	Ring_OFFER Ring_Step = 0
+	// The peer can write to it. Positions count from the first byte of this frame.
+	Ring_MAPPED  Ring_Step = 1
+	Ring_REFUSED Ring_Step = 2
+)
+
+// Enum value maps for Ring_Step.
+var (
+	Ring_Step_name = map[int32]string{
+		0: "OFFER",
+		1: "MAPPED",
+		2: "REFUSED",
+	}
+	Ring_Step_value = map[string]int32{
+		"OFFER":   0,
+		"MAPPED":  1,
+		"REFUSED": 2,
+	}
+)
+
+func (x Ring_Step) Enum() *Ring_Step {
+	p := new(Ring_Step)
+	*p = x
+	return p
+}
+
+func (x Ring_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Ring_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2].Descriptor()
+}
+
+func (Ring_Step) Type() protoreflect.EnumType {
+	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2]
+}
+
+func (x Ring_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Ring_Step.Descriptor instead.
+func (Ring_Step) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3, 0}
+}
+
 type Frame_Signal int32
 
 const (
@@ -161,11 +212,11 @@ func (x Frame_Signal) String() string {
 }
 
 func (Frame_Signal) Descriptor() protoreflect.EnumDescriptor {
-	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2].Descriptor()
+	return file_github_com_muster_muster_internal_wire_link_proto_enumTypes[3].Descriptor()
 }
 
 func (Frame_Signal) Type() protoreflect.EnumType {
-	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[2]
+	return &file_github_com_muster_muster_internal_wire_link_proto_enumTypes[3]
 }
 
 func (x Frame_Signal) Number() protoreflect.EnumNumber {
@@ -174,7 +225,7 @@ func (x Frame_Signal) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Frame_Signal.Descriptor instead.
 func (Frame_Signal) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3, 0}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Hello opens a connection, from each side.
@@ -433,6 +484,67 @@ func (x *SharedPool) GetSlot() uint32 {
 	return 0
 }
 
+// Ring is about memory in which the sender of an OFFER takes small frames from its peer.
+type Ring struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          Ring_Step              `protobuf:"varint,1,opt,name=step,proto3,enum=muster.wire.Ring_Step" json:"step,omitempty"`
+	Id            uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	Fd            uint32                 `protobuf:"varint,3,opt,name=fd,proto3" json:"fd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ring) Reset() {
+	*x = Ring{}
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ring) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ring) ProtoMessage() {}
+
+func (x *Ring) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ring.ProtoReflect.Descriptor instead.
+func (*Ring) Descriptor() ([]byte, []int) {
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Ring) GetStep() Ring_Step {
+	if x != nil {
+		return x.Step
+	}
+	return Ring_OFFER
+}
+
+func (x *Ring) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Ring) GetFd() uint32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
 // Frame is everything after the handshake. Its payload follows it on the wire,
 // outside the protobuf.
 type Frame struct {
@@ -488,6 +600,7 @@ type Frame struct {
 	//	*Frame_Adopted
 	//	*Frame_ResizeWanted
 	//	*Frame_Board
+	//	*Frame_Ring
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -495,7 +608,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +620,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3]
+	mi := &file_github_com_muster_muster_internal_wire_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +633,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{3}
+	return file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Frame) GetTo() uint32 {
@@ -901,6 +1014,15 @@ func (x *Frame) GetBoard() *Board {
 	return nil
 }
 
+func (x *Frame) GetRing() *Ring {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Ring); ok {
+			return x.Ring
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -1045,6 +1167,10 @@ type Frame_Board struct {
 	Board *Board `protobuf:"bytes,43,opt,name=board,proto3,oneof"`
 }
 
+type Frame_Ring struct {
+	Ring *Ring `protobuf:"bytes,44,opt,name=ring,proto3,oneof"`
+}
+
 func (*Frame_Envelope) isFrame_Body() {}
 
 func (*Frame_Payload) isFrame_Body() {}
@@ -1115,6 +1241,8 @@ func (*Frame_ResizeWanted) isFrame_Body() {}
 
 func (*Frame_Board) isFrame_Body() {}
 
+func (*Frame_Ring) isFrame_Body() {}
+
 var File_github_com_muster_muster_internal_wire_link_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = "" +
@@ -1152,7 +1280,16 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05OFFER\x10\x00\x12\n" +
 	"\n" +
 	"\x06MAPPED\x10\x01\x12\b\n" +
-	"\x04READ\x10\x02\"\xdb\x0f\n" +
+	"\x04READ\x10\x02\"~\n" +
+	"\x04Ring\x12*\n" +
+	"\x04step\x18\x01 \x01(\x0e2\x16.muster.wire.Ring.StepR\x04step\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x0e\n" +
+	"\x02fd\x18\x03 \x01(\rR\x02fd\"*\n" +
+	"\x04Step\x12\t\n" +
+	"\x05OFFER\x10\x00\x12\n" +
+	"\n" +
+	"\x06MAPPED\x10\x01\x12\v\n" +
+	"\aREFUSED\x10\x02\"\x84\x10\n" +
 	"\x05Frame\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\rR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x16\n" +
@@ -1201,7 +1338,8 @@ const file_github_com_muster_muster_internal_wire_link_proto_rawDesc = ""
 	"\x05evict\x18( \x01(\v2\x12.muster.wire.EvictH\x00R\x05evict\x120\n" +
 	"\aadopted\x18) \x01(\v2\x14.muster.wire.AdoptedH\x00R\aadopted\x12@\n" +
 	"\rresize_wanted\x18* \x01(\v2\x19.muster.wire.ResizeWantedH\x00R\fresizeWanted\x12*\n" +
-	"\x05board\x18+ \x01(\v2\x12.muster.wire.BoardH\x00R\x05board\"B\n" +
+	"\x05board\x18+ \x01(\v2\x12.muster.wire.BoardH\x00R\x05board\x12'\n" +
+	"\x04ring\x18, \x01(\v2\x11.muster.wire.RingH\x00R\x04ring\"B\n" +
 	"\x06Signal\x12\b\n" +
 	"\x04NONE\x10\x00\x12\r\n" +
 	"\tHEARTBEAT\x10\x01\x12\x10\n" +
@@ -1221,94 +1359,98 @@ func file_github_com_muster_muster_internal_wire_link_proto_rawDescGZIP()
 	return file_github_com_muster_muster_internal_wire_link_proto_rawDescData
 }
 
-var file_github_com_muster_muster_internal_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_github_com_muster_muster_internal_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_github_com_muster_muster_internal_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_github_com_muster_muster_internal_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_github_com_muster_muster_internal_wire_link_proto_goTypes = []any{
 	(Proof_Verdict)(0),   // 0: muster.wire.Proof.Verdict
 	(SharedPool_Step)(0), // 1: muster.wire.SharedPool.Step
-	(Frame_Signal)(0),    // 2: muster.wire.Frame.Signal
-	(*Hello)(nil),        // 3: muster.wire.Hello
-	(*Proof)(nil),        // 4: muster.wire.Proof
-	(*SharedPool)(nil),   // 5: muster.wire.SharedPool
-	(*Frame)(nil),        // 6: muster.wire.Frame
-	(*Envelope)(nil),     // 7: muster.wire.Envelope
-	(*Body)(nil),         // 8: muster.wire.Body
-	(*Pull)(nil),         // 9: muster.wire.Pull
-	(*Retract)(nil),      // 10: muster.wire.Retract
-	(*Credit)(nil),       // 11: muster.wire.Credit
-	(*CancelCall)(nil),   // 12: muster.wire.CancelCall
-	(*Watch)(nil),        // 13: muster.wire.Watch
-	(*Flush)(nil),        // 14: muster.wire.Flush
-	(*Flushed)(nil),      // 15: muster.wire.Flushed
-	(*Bye)(nil),          // 16: muster.wire.Bye
-	(*Cause)(nil),        // 17: muster.wire.Cause
-	(*RollCall)(nil),     // 18: muster.wire.RollCall
-	(*Quit)(nil),         // 19: muster.wire.Quit
-	(*Ping)(nil),         // 20: muster.wire.Ping
-	(*Pong)(nil),         // 21: muster.wire.Pong
-	(*Probe)(nil),        // 22: muster.wire.Probe
-	(*ProbeResult)(nil),  // 23: muster.wire.ProbeResult
-	(*CheckIn)(nil),      // 24: muster.wire.CheckIn
-	(*Poll)(nil),         // 25: muster.wire.Poll
-	(*Progress)(nil),     // 26: muster.wire.Progress
-	(*Formed)(nil),       // 27: muster.wire.Formed
-	(*WantTable)(nil),    // 28: muster.wire.WantTable
-	(*Refusal)(nil),      // 29: muster.wire.Refusal
-	(*Inquiry)(nil),      // 30: muster.wire.Inquiry
-	(*Findings)(nil),     // 31: muster.wire.Findings
-	(*Handover)(nil),     // 32: muster.wire.Handover
-	(*WorkDone)(nil),     // 33: muster.wire.WorkDone
-	(*AreYouBusy)(nil),   // 34: muster.wire.AreYouBusy
-	(*Busy)(nil),         // 35: muster.wire.Busy
-	(*Evict)(nil),        // 36: muster.wire.Evict
-	(*Adopted)(nil),      // 37: muster.wire.Adopted
-	(*ResizeWanted)(nil), // 38: muster.wire.ResizeWanted
-	(*Board)(nil),        // 39: muster.wire.Board
+	(Ring_Step)(0),       // 2: muster.wire.Ring.Step
+	(Frame_Signal)(0),    // 3: muster.wire.Frame.Signal
+	(*Hello)(nil),        // 4: muster.wire.Hello
+	(*Proof)(nil),        // 5: muster.wire.Proof
+	(*SharedPool)(nil),   // 6: muster.wire.SharedPool
+	(*Ring)(nil),         // 7: muster.wire.Ring
+	(*Frame)(nil),        // 8: muster.wire.Frame
+	(*Envelope)(nil),     // 9: muster.wire.Envelope
+	(*Body)(nil),         // 10: muster.wire.Body
+	(*Pull)(nil),         // 11: muster.wire.Pull
+	(*Retract)(nil),      // 12: muster.wire.Retract
+	(*Credit)(nil),       // 13: muster.wire.Credit
+	(*CancelCall)(nil),   // 14: muster.wire.CancelCall
+	(*Watch)(nil),        // 15: muster.wire.Watch
+	(*Flush)(nil),        // 16: muster.wire.Flush
+	(*Flushed)(nil),      // 17: muster.wire.Flushed
+	(*Bye)(nil),          // 18: muster.wire.Bye
+	(*Cause)(nil),        // 19: muster.wire.Cause
+	(*RollCall)(nil),     // 20: muster.wire.RollCall
+	(*Quit)(nil),         // 21: muster.wire.Quit
+	(*Ping)(nil),         // 22: muster.wire.Ping
+	(*Pong)(nil),         // 23: muster.wire.Pong
+	(*Probe)(nil),        // 24: muster.wire.Probe
+	(*ProbeResult)(nil),  // 25: muster.wire.ProbeResult
+	(*CheckIn)(nil),      // 26: muster.wire.CheckIn
+	(*Poll)(nil),         // 27: muster.wire.Poll
+	(*Progress)(nil),     // 28: muster.wire.Progress
+	(*Formed)(nil),       // 29: muster.wire.Formed
+	(*WantTable)(nil),    // 30: muster.wire.WantTable
+	(*Refusal)(nil),      // 31: muster.wire.Refusal
+	(*Inquiry)(nil),      // 32: muster.wire.Inquiry
+	(*Findings)(nil),     // 33: muster.wire.Findings
+	(*Handover)(nil),     // 34: muster.wire.Handover
+	(*WorkDone)(nil),     // 35: muster.wire.WorkDone
+	(*AreYouBusy)(nil),   // 36: muster.wire.AreYouBusy
+	(*Busy)(nil),         // 37: muster.wire.Busy
+	(*Evict)(nil),        // 38: muster.wire.Evict
+	(*Adopted)(nil),      // 39: muster.wire.Adopted
+	(*ResizeWanted)(nil), // 40: muster.wire.ResizeWanted
+	(*Board)(nil),        // 41: muster.wire.Board
 }
 var file_github_com_muster_muster_internal_wire_link_proto_depIdxs = []int32{
 	0,  // 0: muster.wire.Proof.verdict:type_name -> muster.wire.Proof.Verdict
 	1,  // 1: muster.wire.SharedPool.step:type_name -> muster.wire.SharedPool.Step
-	2,  // 2: muster.wire.Frame.signal:type_name -> muster.wire.Frame.Signal
-	7,  // 3: muster.wire.Frame.envelope:type_name -> muster.wire.Envelope
-	8,  // 4: muster.wire.Frame.payload:type_name -> muster.wire.Body
-	9,  // 5: muster.wire.Frame.pull:type_name -> muster.wire.Pull
-	10, // 6: muster.wire.Frame.retract:type_name -> muster.wire.Retract
-	11, // 7: muster.wire.Frame.credit:type_name -> muster.wire.Credit
-	12, // 8: muster.wire.Frame.cancel_call:type_name -> muster.wire.CancelCall
-	13, // 9: muster.wire.Frame.watch:type_name -> muster.wire.Watch
-	14, // 10: muster.wire.Frame.flush:type_name -> muster.wire.Flush
-	15, // 11: muster.wire.Frame.flushed:type_name -> muster.wire.Flushed
-	16, // 12: muster.wire.Frame.bye:type_name -> muster.wire.Bye
-	17, // 13: muster.wire.Frame.poison:type_name -> muster.wire.Cause
-	18, // 14: muster.wire.Frame.roll_call:type_name -> muster.wire.RollCall
-	19, // 15: muster.wire.Frame.quit:type_name -> muster.wire.Quit
-	20, // 16: muster.wire.Frame.ping:type_name -> muster.wire.Ping
-	21, // 17: muster.wire.Frame.pong:type_name -> muster.wire.Pong
-	22, // 18: muster.wire.Frame.probe:type_name -> muster.wire.Probe
-	23, // 19: muster.wire.Frame.probe_result:type_name -> muster.wire.ProbeResult
-	24, // 20: muster.wire.Frame.check_in:type_name -> muster.wire.CheckIn
-	25, // 21: muster.wire.Frame.poll:type_name -> muster.wire.Poll
-	26, // 22: muster.wire.Frame.progress:type_name -> muster.wire.Progress
-	27, // 23: muster.wire.Frame.formed:type_name -> muster.wire.Formed
-	28, // 24: muster.wire.Frame.want_table:type_name -> muster.wire.WantTable
-	27, // 25: muster.wire.Frame.table:type_name -> muster.wire.Formed
-	29, // 26: muster.wire.Frame.refusal:type_name -> muster.wire.Refusal
-	30, // 27: muster.wire.Frame.inquiry:type_name -> muster.wire.Inquiry
-	31, // 28: muster.wire.Frame.findings:type_name -> muster.wire.Findings
-	5,  // 29: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
-	32, // 30: muster.wire.Frame.handover:type_name -> muster.wire.Handover
-	33, // 31: muster.wire.Frame.work_done:type_name -> muster.wire.WorkDone
-	34, // 32: muster.wire.Frame.are_you_busy:type_name -> muster.wire.AreYouBusy
-	35, // 33: muster.wire.Frame.busy:type_name -> muster.wire.Busy
-	36, // 34: muster.wire.Frame.evict:type_name -> muster.wire.Evict
-	37, // 35: muster.wire.Frame.adopted:type_name -> muster.wire.Adopted
-	38, // 36: muster.wire.Frame.resize_wanted:type_name -> muster.wire.ResizeWanted
-	39, // 37: muster.wire.Frame.board:type_name -> muster.wire.Board
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	2,  // 2: muster.wire.Ring.step:type_name -> muster.wire.Ring.Step
+	3,  // 3: muster.wire.Frame.signal:type_name -> muster.wire.Frame.Signal
+	9,  // 4: muster.wire.Frame.envelope:type_name -> muster.wire.Envelope
+	10, // 5: muster.wire.Frame.payload:type_name -> muster.wire.Body
+	11, // 6: muster.wire.Frame.pull:type_name -> muster.wire.Pull
+	12, // 7: muster.wire.Frame.retract:type_name -> muster.wire.Retract
+	13, // 8: muster.wire.Frame.credit:type_name -> muster.wire.Credit
+	14, // 9: muster.wire.Frame.cancel_call:type_name -> muster.wire.CancelCall
+	15, // 10: muster.wire.Frame.watch:type_name -> muster.wire.Watch
+	16, // 11: muster.wire.Frame.flush:type_name -> muster.wire.Flush
+	17, // 12: muster.wire.Frame.flushed:type_name -> muster.wire.Flushed
+	18, // 13: muster.wire.Frame.bye:type_name -> muster.wire.Bye
+	19, // 14: muster.wire.Frame.poison:type_name -> muster.wire.Cause
+	20, // 15: muster.wire.Frame.roll_call:type_name -> muster.wire.RollCall
+	21, // 16: muster.wire.Frame.quit:type_name -> muster.wire.Quit
+	22, // 17: muster.wire.Frame.ping:type_name -> muster.wire.Ping
+	23, // 18: muster.wire.Frame.pong:type_name -> muster.wire.Pong
+	24, // 19: muster.wire.Frame.probe:type_name -> muster.wire.Probe
+	25, // 20: muster.wire.Frame.probe_result:type_name -> muster.wire.ProbeResult
+	26, // 21: muster.wire.Frame.check_in:type_name -> muster.wire.CheckIn
+	27, // 22: muster.wire.Frame.poll:type_name -> muster.wire.Poll
+	28, // 23: muster.wire.Frame.progress:type_name -> muster.wire.Progress
+	29, // 24: muster.wire.Frame.formed:type_name -> muster.wire.Formed
+	30, // 25: muster.wire.Frame.want_table:type_name -> muster.wire.WantTable
+	29, // 26: muster.wire.Frame.table:type_name -> muster.wire.Formed
+	31, // 27: muster.wire.Frame.refusal:type_name -> muster.wire.Refusal
+	32, // 28: muster.wire.Frame.inquiry:type_name -> muster.wire.Inquiry
+	33, // 29: muster.wire.Frame.findings:type_name -> muster.wire.Findings
+	6,  // 30: muster.wire.Frame.shared_pool:type_name -> muster.wire.SharedPool
+	34, // 31: muster.wire.Frame.handover:type_name -> muster.wire.Handover
+	35, // 32: muster.wire.Frame.work_done:type_name -> muster.wire.WorkDone
+	36, // 33: muster.wire.Frame.are_you_busy:type_name -> muster.wire.AreYouBusy
+	37, // 34: muster.wire.Frame.busy:type_name -> muster.wire.Busy
+	38, // 35: muster.wire.Frame.evict:type_name -> muster.wire.Evict
+	39, // 36: muster.wire.Frame.adopted:type_name -> muster.wire.Adopted
+	40, // 37: muster.wire.Frame.resize_wanted:type_name -> muster.wire.ResizeWanted
+	41, // 38: muster.wire.Frame.board:type_name -> muster.wire.Board
+	7,  // 39: muster.wire.Frame.ring:type_name -> muster.wire.Ring
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_link_proto_init() }
@@ -1318,7 +1460,7 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 	}
 	file_github_com_muster_muster_internal_wire_group_proto_init()
 	file_github_com_muster_muster_internal_wire_root_proto_init()
-	file_github_com_muster_muster_internal_wire_link_proto_msgTypes[3].OneofWrappers = []any{
+	file_github_com_muster_muster_internal_wire_link_proto_msgTypes[4].OneofWrappers = []any{
 		(*Frame_Envelope)(nil),
 		(*Frame_Payload)(nil),
 		(*Frame_Pull)(nil),
@@ -1354,14 +1496,15 @@ func file_github_com_muster_muster_internal_wire_link_proto_init() {
 		(*Frame_Adopted)(nil),
 		(*Frame_ResizeWanted)(nil),
 		(*Frame_Board)(nil),
+		(*Frame_Ring)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_muster_muster_internal_wire_link_proto_rawDesc), len(file_github_com_muster_muster_internal_wire_link_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   4,
+			NumEnums:      4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
