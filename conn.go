@@ -4,12 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/messages"
 )
 
@@ -20,29 +20,21 @@ type conn struct {
 	self    *actor.PID
 	target  actor.Process
 	lastID  atomic.Uint64
-	idleBox atomic.Pointer[replyBox] // most callers make one call at a time
+	idle    atomic.Pointer[call] // most callers make one call at a time
+	poller  mesh.Poller
 	ids     chan messages.Listening
 	stopped chan struct{}
 	// life is Run's context, or nil. The rank leaves its job when that ends.
 	life context.Context
 
-	mu      sync.Mutex
-	waiters map[messages.RequestID]waiter
+	waiters waiters
 }
-
-// A waiter runs on the actor's goroutine, so it must not block.
-type waiter interface{ answer(messages.Reply) }
-
-type replyBox struct{ c chan messages.Reply }
-
-func (b *replyBox) answer(r messages.Reply) { b.c <- r }
 
 func connect(system *actor.ActorSystem, pid *actor.PID) *conn {
 	c := &conn{
 		system:  system,
 		ids:     make(chan messages.Listening, 1),
 		stopped: make(chan struct{}),
-		waiters: map[messages.RequestID]waiter{},
 	}
 	c.self, _ = system.ProcessRegistry.Add(c, "muster-caller-"+rand.Text())
 	// Holding the process keeps late calls, and their payloads, out of the
@@ -63,45 +55,30 @@ func (c *conn) tell(message any) {
 	select {
 	case <-c.stopped:
 	default:
-		c.target.SendUserMessage(nil, &actor.MessageEnvelope{Message: message, Sender: c.self})
+		c.target.SendUserMessage(nil, c.envelope(message))
 	}
+}
+
+func (c *conn) envelope(message any) *actor.MessageEnvelope {
+	return &actor.MessageEnvelope{Message: message, Sender: c.self}
 }
 
 // post sends a request. Its waiter is answered exactly once.
 func (c *conn) post(id messages.RequestID, request any, w waiter) {
-	c.mu.Lock()
-	open := c.waiters != nil
-	if open {
-		c.waiters[id] = w
-	}
-	c.mu.Unlock()
-	if open {
-		c.tell(request)
+	c.postEnvelope(id, c.envelope(request), w)
+}
+
+func (c *conn) postEnvelope(id messages.RequestID, request *actor.MessageEnvelope, w waiter) {
+	if c.waiters.add(id, w) {
+		c.target.SendUserMessage(nil, request)
 	} else {
 		w.answer(stoppedReply())
 	}
 }
 
-// ask waits for the answer even after ctx ends: only then has the actor let go
-// of the caller's buffers.
+// ask posts a request, and waits for its answer.
 func (c *conn) ask(ctx context.Context, id messages.RequestID, request any) messages.Reply {
-	done := ctx.Done() // a nil context panics here, before anything is under way
-	reply := c.idleBox.Swap(nil)
-	if reply == nil {
-		reply = &replyBox{make(chan messages.Reply, 1)}
-	}
-	defer c.idleBox.Store(reply)
-	c.post(id, request, reply)
-	if len(reply.c) > 0 { // an idle actor has run on this goroutine, and may be done
-		return <-reply.c
-	}
-	select {
-	case r := <-reply.c:
-		return r
-	case <-done:
-		c.tell(messages.Cancel{ID: id, Cause: c.cancelCause(ctx)})
-		return <-reply.c
-	}
+	return c.newCall().ask(ctx, id, request)
 }
 
 func (c *conn) identify() messages.Listening {
@@ -126,11 +103,7 @@ func (c *conn) SendUserMessage(_ *actor.PID, message any) {
 
 // Answer implements mailbox.Caller.
 func (c *conn) Answer(m messages.Reply) {
-	c.mu.Lock()
-	w := c.waiters[m.ID]
-	delete(c.waiters, m.ID)
-	c.mu.Unlock()
-	if w != nil {
+	if w := c.waiters.take(m.ID); w != nil {
 		w.answer(m)
 	}
 }
@@ -149,11 +122,8 @@ func (c *conn) Stop(*actor.PID) {}
 func (c *conn) NeverBlocks() {}
 
 func (c *conn) terminated() {
-	c.mu.Lock()
-	waiters := c.waiters
-	c.waiters = nil
-	c.mu.Unlock()
-	if waiters == nil {
+	waiters, wasOpen := c.waiters.close()
+	if !wasOpen {
 		return
 	}
 	c.system.ProcessRegistry.Remove(c.self)

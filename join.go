@@ -46,6 +46,7 @@ func Join(ctx context.Context, cfg Config) (*Group, error) {
 	cfg.StartID = m.start.ID
 	system := quiet.System(cfg.System)
 	m.conn = connect(system, system.Root.SpawnPrefix(mailbox.Direct(rank.Props(cfg.forActor(backstop(ctx)))), "muster-rank"))
+	m.tell(&m.poller) // not in Attach, whose requests reach the actor on another goroutine
 	id := m.nextID()
 	return m.await(ctx, id, messages.Join{ID: id})
 }

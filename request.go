@@ -36,7 +36,7 @@ func (g *Group) StartSend(ctx context.Context, to, tag int, data []byte) *Reques
 		return failed(err)
 	}
 	id := g.member.nextID()
-	return g.member.begin(ctx, id, messages.Send{ID: id, Group: g.info.ID, To: to, Tag: tag, Data: data})
+	return g.member.begin(ctx, id, &messages.Send{ID: id, Group: g.info.ID, To: to, Tag: tag, Data: data})
 }
 
 // StartRecvInto starts a [Group.RecvInto].
@@ -45,7 +45,7 @@ func (g *Group) StartRecvInto(ctx context.Context, from, tag int, buf []byte) *R
 		return failed(err)
 	}
 	id := g.member.nextID()
-	return g.member.begin(ctx, id, messages.RecvInto{ID: id, Group: g.info.ID, From: from, Tag: tag, Buf: buf})
+	return g.member.begin(ctx, id, &messages.RecvInto{ID: id, Group: g.info.ID, From: from, Tag: tag, Buf: buf})
 }
 
 // StartAllReduce starts an [AllReduce]. The group's later collectives run after it.
@@ -145,9 +145,7 @@ func (r *Request) answer(reply messages.Reply) {
 
 // requests returns those that are not done.
 func (c *conn) requests() (all []*Request) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, w := range c.waiters {
+	for _, w := range c.waiters.all() {
 		if r, ok := w.(*Request); ok {
 			all = append(all, r)
 		}

@@ -14,8 +14,9 @@ func (g *Group) Send(ctx context.Context, to, tag int, data []byte) error {
 	if err := g.ended(ctx, "send"); err != nil {
 		return err
 	}
-	id := g.member.nextID()
-	return g.member.ask(ctx, id, messages.Send{ID: id, Group: g.info.ID, To: to, Tag: tag, Data: data}).Err
+	id, c := g.member.nextID(), g.member.newCall()
+	c.send = messages.Send{ID: id, Group: g.info.ID, To: to, Tag: tag, Data: data}
+	return c.ask(ctx, id, &c.send).Err
 }
 
 // Recv returns the earliest message from that rank with that tag; either may be
@@ -25,8 +26,9 @@ func (g *Group) Recv(ctx context.Context, from, tag int) (Message, error) {
 	if err := g.ended(ctx, "recv"); err != nil {
 		return Message{}, err
 	}
-	id := g.member.nextID()
-	reply := g.member.ask(ctx, id, messages.Recv{ID: id, Group: g.info.ID, From: from, Tag: tag})
+	id, c := g.member.nextID(), g.member.newCall()
+	c.recv = messages.Recv{ID: id, Group: g.info.ID, From: from, Tag: tag}
+	reply := c.ask(ctx, id, &c.recv)
 	return reply.Message, reply.Err
 }
 
@@ -36,8 +38,9 @@ func (g *Group) RecvInto(ctx context.Context, from, tag int, buf []byte) (Messag
 	if err := g.ended(ctx, "recv"); err != nil {
 		return Message{}, err
 	}
-	id := g.member.nextID()
-	reply := g.member.ask(ctx, id, messages.RecvInto{ID: id, Group: g.info.ID, From: from, Tag: tag, Buf: buf})
+	id, c := g.member.nextID(), g.member.newCall()
+	c.recvInto = messages.RecvInto{ID: id, Group: g.info.ID, From: from, Tag: tag, Buf: buf}
+	reply := c.ask(ctx, id, &c.recvInto)
 	return reply.Message, reply.Err
 }
 

@@ -15,18 +15,38 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// byPointer returns sends and receives as the blocking API posts them, which saves it an
+// allocation. Their memory is the caller's again once they are answered.
+func byPointer(message any) any {
+	switch m := message.(type) {
+	case messages.Send:
+		return &m
+	case messages.Recv:
+		return &m
+	case messages.RecvInto:
+		return &m
+	}
+	return message
+}
+
 // describe returns what all requests have in common. For a collective it also fills call.
 func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 	header := func(kind requests.Kind, op string, id messages.RequestID, group messages.GroupID) (requests.Header, bool) {
 		return requests.Header{Kind: kind, Op: op, ID: id, Group: group}, true
 	}
 	switch m := message.(type) {
-	case messages.Send:
-		return header(requests.Send, "send", m.ID, m.Group)
-	case messages.Recv:
-		return header(requests.Recv, "recv", m.ID, m.Group)
-	case messages.RecvInto:
-		return header(requests.Recv, "recv", m.ID, m.Group)
+	case *messages.Send:
+		if m != nil {
+			return header(requests.Send, "send", m.ID, m.Group)
+		}
+	case *messages.Recv:
+		if m != nil {
+			return header(requests.Recv, "recv", m.ID, m.Group)
+		}
+	case *messages.RecvInto:
+		if m != nil {
+			return header(requests.Recv, "recv", m.ID, m.Group)
+		}
 	case messages.Call:
 		return header(requests.Call, "call", m.ID, m.Group)
 	case messages.Subset:
@@ -56,7 +76,7 @@ func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 
 // bounce answers a request that the actor will never see.
 func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
-	if h, ok := describe(message, &collective.Call{}); ok && sender != nil {
+	if h, ok := describe(byPointer(message), &collective.Call{}); ok && sender != nil {
 		err := fault.New(messages.ErrClosed, nil, "the rank actor has stopped or is restarting")
 		system.Root.Send(sender, messages.Reply{ID: h.ID, Err: fault.In(h.Op, 0, err)})
 	}
@@ -115,18 +135,19 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 		return
 	}
 	switch m := message.(type) {
-	case messages.Send:
+	case *messages.Send:
 		e.requests.Count(q, tally.Send, len(m.Data))
 		e.matcher.Send(q, m.To, m.Tag, m.Data)
-	case messages.Recv:
+	case *messages.Recv:
 		e.requests.Count(q, tally.Recv, 0)
 		e.matcher.Recv(q, m.From, m.Tag, nil)
-	case messages.RecvInto:
-		if m.Buf == nil {
-			m.Buf = []byte{}
+	case *messages.RecvInto:
+		buf := m.Buf
+		if buf == nil {
+			buf = []byte{}
 		}
 		e.requests.Count(q, tally.Recv, 0)
-		e.matcher.Recv(q, m.From, m.Tag, m.Buf)
+		e.matcher.Recv(q, m.From, m.Tag, buf)
 	case messages.Call:
 		e.requests.Count(q, tally.ProxyCall, len(m.Request))
 		e.caller.Call(q, m.To, m.Method, m.Request)

@@ -46,8 +46,9 @@ func (r *rank) newEpoch(formed *joining.Epoch) *epoch {
 	e.clock.Set(r.clock.Now())
 	e.peers = peers.New(peers.Config{
 		Table: formed.Table, EpochID: formed.ID, Seat: r.joiner.Seat,
-		Port: r.network.port, Root: &r.joiner.Root, Dial: r.network.dial,
+		Port: r.network.port, Root: &r.joiner.Root, Dial: r.network.dial, Poll: r.network.poll,
 	})
+	r.network.fitPoller(e.peers)
 	e.groups = groups.New(groups.Config{Peers: e.peers, Clock: &e.clock, FailureTimeout: r.cfg.FailureTimeout, Paused: r.network.endpoint.Paused})
 	e.detector = detection.New(e.groups, r.log)
 	e.evictor = eviction.New(e.groups)

@@ -13,8 +13,9 @@ import (
 type network struct {
 	self     mailbox.Address
 	endpoint *mesh.Endpoint
-	own      bool       // the endpoint is not shared
-	port     *mesh.Port // the newest
+	own      bool         // the endpoint is not shared
+	port     *mesh.Port   // the newest
+	poller   *mesh.Poller // of the blocking API, or nil
 }
 
 func (n *network) open(cfg *Config, log *logging.Log) (err *messages.Error) {
@@ -46,6 +47,27 @@ func (n *network) close(done released) {
 func (n *network) RootLink() (joining.RootLink, bool) { return n.endpoint.RootLink() }
 func (n *network) Listen() (mesh.Address, error)      { return n.endpoint.Listen() }
 func (n *network) dial(to mesh.Address) peers.Link    { return n.endpoint.Link(to) }
+
+func (n *network) poll(link peers.Link) {
+	if n.poller != nil {
+		l, _ := link.(*mesh.Link)
+		n.poller.Expect(l)
+	}
+}
+
+// fitPoller tells the poller how many ranks of an epoch compete for its cores.
+func (n *network) fitPoller(p *peers.Set) {
+	if n.poller == nil {
+		return
+	}
+	me, inProcess := p.Me(), 0
+	for _, m := range p.Table.Members {
+		if m.PID == me.PID && m.Host == me.Host {
+			inProcess++
+		}
+	}
+	n.poller.SetRanks(p.Table.Crowd, inProcess)
+}
 
 func (n *network) DropPort() { n.port.Detach() }
 

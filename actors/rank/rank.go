@@ -79,6 +79,10 @@ func (r *rank) Receive(ctx actor.Context) {
 		r.onDown(m)
 	case *mesh.Exhausted:
 		r.onExhausted(m.Err)
+	case *mesh.Poller:
+		if r.network.poller = m; r.epoch != nil {
+			r.network.fitPoller(r.epoch.peers)
+		}
 	case alarmRang:
 		r.onAlarm()
 	case tableShared:
@@ -113,7 +117,7 @@ func (r *rank) Receive(ctx actor.Context) {
 	case *actor.Stopped:
 		r.log.Flush()
 	default:
-		r.onRequest(ctx.Sender(), m)
+		r.onRequest(ctx.Sender(), byPointer(m))
 	}
 	r.followUp()
 }

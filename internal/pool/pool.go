@@ -8,24 +8,28 @@ import (
 	"unsafe"
 )
 
-// Outside these sizes the allocator does as well or better.
 const (
-	smallest = 256
-	largest  = 64 << 20
+	// Up to exact, each length has a class of its own. Beyond it there are eight classes
+	// to each doubling, so at most an eighth is wasted.
+	exact = 256
+	// Beyond largest, the allocator does as well or better.
+	largest = 64 << 20
 )
 
-// There are eight classes to each doubling, so at most an eighth is wasted.
-var classes [8 * 27]sync.Pool
+var classes [exact + 8*27]sync.Pool
 
 func class(n int) (index, size int) {
+	if n <= exact {
+		return n, n
+	}
 	shift := bits.Len(uint(n-1)) - 4
 	steps := (n-1)>>shift + 1
-	return 8*shift + steps - 9, steps << shift
+	return exact + 8*shift + steps - 9, steps << shift
 }
 
 // Size returns the memory behind a buffer of n bytes.
 func Size(n int) int {
-	if n <= smallest || n > largest {
+	if n == 0 || n > largest {
 		return n
 	}
 	_, size := class(n)
@@ -34,7 +38,7 @@ func Size(n int) int {
 
 // Get returns n bytes of arbitrary content.
 func Get(n int) []byte {
-	if n <= smallest || n > largest {
+	if n == 0 || n > largest {
 		return make([]byte, n)
 	}
 	index, size := class(n)
@@ -49,7 +53,7 @@ func Put(buf []byte) {
 	if Scramble {
 		scramble(buf)
 	}
-	if n := cap(buf); n > smallest && n <= largest {
+	if n := cap(buf); n > 0 && n <= largest {
 		if index, size := class(n); size == n {
 			classes[index].Put(unsafe.SliceData(buf))
 		}

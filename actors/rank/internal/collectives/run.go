@@ -72,8 +72,11 @@ func (r *run) begin(step schedule.Step) {
 		}
 	}
 	for _, want := range r.incoming {
-		switch seat := o.view.Seat(want.Peer); {
-		case want.in != nil:
+		if want.in != nil {
+			continue
+		}
+		seat := o.view.Seat(want.Peer)
+		switch o.Peers.Expect(seat); {
 		case o.absentForGood(seat):
 			r.needs(seat)
 		case !g.Watches(seat):

@@ -49,6 +49,7 @@ func (r *receive) seek() {
 	case entry == nil:
 		r.Requests.Wait(r.request, r)
 		r.box.receives.Add(&r.entry)
+		r.Peers.Expect(r.request.Seat)
 		r.Review()
 	case r.accepts(entry.Key, entry.Value.in.Length):
 		r.box.unexpected.Remove(entry)

@@ -3,6 +3,7 @@ package peers
 import (
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/wire"
+	"github.com/muster/muster/messages"
 )
 
 // Stamp fills in the header of a frame to a peer. Group is 0 for a frame about none.
@@ -79,4 +80,23 @@ func (s *Set) Disconnect(link Link, port uint32) (affected []*Peer) {
 		}
 	}
 	return affected
+}
+
+// Expect says that a request waits for a frame from a seat, or from AnyRank, so that its
+// caller may poll for it. It is only a hint.
+func (s *Set) Expect(seat int) {
+	const fewPeers = 8
+	switch p := s.bySeat[seat]; {
+	case s.Poll == nil:
+	case p != nil:
+		s.Poll(p.Link)
+	case seat == messages.AnyRank && len(s.all) <= fewPeers:
+		for _, p := range s.all {
+			if p.Link != nil && !s.IsMe(p.Seat) {
+				s.Poll(p.Link)
+			}
+		}
+	default:
+		s.Poll(nil)
+	}
 }

@@ -72,6 +72,8 @@ type Config struct {
 	Port    *mesh.Port
 	Root    Root
 	Dial    func(mesh.Address) Link
+	// Poll, if set, is told of a link on which a caller waits for a frame: see Expect.
+	Poll func(Link)
 }
 
 // Set holds the members that this rank has had to do with.
