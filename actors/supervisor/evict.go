@@ -7,17 +7,16 @@ import (
 
 	"github.com/muster/muster/actors/supervisor/internal/stacks"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
 
-const frozenNote = "killed because it had stopped responding"
-
 // unresponsive kills a frozen member, whose exit is then a failure like any other.
 func (s *supervisor) unresponsive(m messages.Member) {
 	if l := s.lifeOf(m); l != nil {
-		l.note = cmp.Or(l.note, frozenNote)
+		l.note = cmp.Or(l.note, poolctl.FrozenNote)
 		l.killHung()
 	}
 }
@@ -36,7 +35,7 @@ func (s *supervisor) evicted(ctx actor.Context, m rootctl.Evicted) {
 	if l == nil || l.evicted && l.unreported == nil {
 		return
 	}
-	l.evicted, l.note = true, "evicted: "+m.Why
+	l.evicted, l.note = true, poolctl.EvictedNote+m.Why
 	if l.unreported = &m; !m.StacksFollow {
 		l.reportEviction(ctx)
 		l.killHung()

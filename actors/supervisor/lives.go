@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/actors/supervisor/internal/ledger"
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
@@ -117,7 +118,7 @@ func (s *supervisor) exited(ctx actor.Context, m exited) {
 		}
 		s.tellRoot(ctx, retire)
 	}
-	if handle, ok := l.Handle.(process.Freezable); ok && l.note == frozenNote && handle.Spared() {
+	if handle, ok := l.Handle.(process.Freezable); ok && l.note == poolctl.FrozenNote && handle.Spared() {
 		l.note = "" // it was writing a core file, or under a debugger
 	}
 	exit := messages.MemberExited{Rank: l.rank, Attempt: l.attempt, Err: m.err, Stopped: l.stopped, Note: l.note, StartID: l.poolID()}

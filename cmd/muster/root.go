@@ -1,15 +1,10 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster"
 	"github.com/muster/muster/cmd/muster/internal/launch"
 	"github.com/muster/muster/internal/environ"
 )
@@ -18,6 +13,7 @@ func newRootCommand() *cobra.Command {
 	var listen string
 	var encrypt bool
 	var nodes launch.Span
+	var outputs launch.Outputs
 	cmd := &cobra.Command{
 		Use:   "root",
 		Short: "Run a root by itself and print its token",
@@ -34,42 +30,15 @@ SIGINT stops the job. After SIGTERM or a crash, start another under the same nam
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env := environ.Env(os.Getenv).Encrypting(encrypt)
 			if cmd.Flags().Changed("nodes") {
-				return exitWith(launch.Lead(listen, nodes, env, cmd.ErrOrStderr()))
+				return exitWith(launch.Lead(listen, nodes, outputs, env, cmd.ErrOrStderr()))
 			}
-			return serveRoot(cmd, listen, env)
+			return launch.ServeRoot(listen, outputs, env, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "listen at `ADDR`, a host or host:port (default: an interface by NCCL's rules, and a free port)")
 	cmd.Flags().Var(&nodes, "nodes", "supervise a job of `MIN:MAX` hosts, whose launchers come and go")
 	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "admit only TLS; the token then begins musters://")
+	cmd.Flags().StringVar(&outputs.LogDir, "log-dir", "", "keep the job's history in `DIR`, as events.jsonl")
+	cobra.CheckErr(cmd.MarkFlagDirname("log-dir"))
 	return cmd
-}
-
-func serveRoot(cmd *cobra.Command, listen string, env environ.Env) error {
-	s, err := env.Settings()
-	if err != nil {
-		return err
-	}
-	cfg := muster.RootConfig{
-		Listen:  listen,
-		Logger:  s.Logger(cmd.ErrOrStderr()),
-		Net:     s.Net,
-		Encrypt: s.Encrypt,
-	}
-	cfg.Net.Listen = "" // MUSTER_LISTEN is for ranks
-	if os.Getenv("MUSTER_ID") != "" {
-		if cfg.ID, err = env.ID(); err != nil {
-			return err
-		}
-	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), launch.Heeded(os.Interrupt, syscall.SIGTERM)...)
-	defer stop()
-	root, err := muster.NewRoot(cfg)
-	if err != nil {
-		return err
-	}
-	if _, err = fmt.Fprintln(cmd.OutOrStdout(), root.ID().Token()); err == nil {
-		<-ctx.Done()
-	}
-	return cmp.Or(err, root.Close())
 }

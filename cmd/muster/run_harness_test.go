@@ -57,7 +57,7 @@ func follow(t testing.TB, cmd *exec.Cmd) *launched {
 		lines := bufio.NewScanner(out)
 		lines.Buffer(nil, 8<<20)
 		for lines.Scan() {
-			l.lines <- lines.Text()
+			l.lines <- withoutTime(lines.Text())
 		}
 		_ = cmd.Wait() // the outcome is in ProcessState
 		close(l.lines)
@@ -70,6 +70,11 @@ func follow(t testing.TB, cmd *exec.Cmd) *launched {
 	})
 	return l
 }
+
+var ownLine = regexp.MustCompile(`^(muster: .*) \[\d{4}-\d\d-\d\dT[\d:]{8}(?:Z|[+-][\d:]{5})\]$`)
+
+// withoutTime takes the time off the end of a launcher's own line.
+func withoutTime(line string) string { return ownLine.ReplaceAllString(line, "$1") }
 
 func must(t testing.TB, err error) {
 	t.Helper()

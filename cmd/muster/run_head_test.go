@@ -27,6 +27,7 @@ type farm struct {
 	root             *launched
 	hosts            int
 	failureTimeout   string // 3s if empty
+	rootFlags        string
 }
 
 func startFarm(t *testing.T, nodes, flags string, program ...string) *farm {
@@ -44,7 +45,7 @@ func (f *farm) env() []string {
 func (f *farm) startRoot() {
 	f.t.Helper()
 	cmd := launcherCommand(f.dir, []string{"MUSTER_SECRET=hunter2"}, "")
-	cmd.Args = []string{os.Args[0], "root", "--listen", f.addr, "--nodes", f.nodes}
+	cmd.Args = append([]string{os.Args[0], "root", "--listen", f.addr, "--nodes", f.nodes}, strings.Fields(f.rootFlags)...)
 	f.root = follow(f.t, cmd)
 	f.root.expect("^muster: listening")
 }

@@ -10,3 +10,9 @@ type Exclusive interface{ OwnsRoot() }
 // Charged tells the parent of a [Supplier]'s supervisor how many incidents count against
 // the limit by now, whether or not they have led to a restart.
 type Charged struct{ Incidents int }
+
+// A launcher tells by the Note of a messages.MemberExited why its supervisor has killed it.
+const (
+	FrozenNote  = "killed because it had stopped responding"
+	EvictedNote = "evicted: " // and the cause
+)

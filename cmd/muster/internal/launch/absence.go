@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/ranges"
 )
 
@@ -92,6 +94,23 @@ func (n *node) unmet(ctx context.Context, err, loss error) outcome {
 		end.Lines = append(end.Lines, "the launchers meet at "+n.Addr)
 	}
 	return end
+}
+
+// recordLoss records the ranks of a launcher that the job ends for. No supervisor hears of
+// them, so each launcher does it, under IDs that they all come to.
+func (n *node) recordLoss(loss error) {
+	job, nodes := n.agent.job, blamed(loss)
+	if len(nodes) != 1 || nodes[0] >= len(job.Ranks) {
+		return
+	}
+	for rank, end := job.span(nodes[0]); rank < end; rank++ {
+		if !job.Done.Has(rank) {
+			n.records.Record(history.Event{
+				Kind: history.Loss, Rank: new(rank), Cause: history.Machine,
+				Text: fmt.Sprintf("rank %d %v", rank, lostWith(nodes[0])), ID: fmt.Sprintf("%s-rank-%d", cmp.Or(job.Name, history.NewName()), rank),
+			})
+		}
+	}
 }
 
 func blamed(err error) []int {

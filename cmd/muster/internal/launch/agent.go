@@ -33,7 +33,7 @@ func newAgent(l *launcher) *agent {
 }
 
 func (a *agent) hello() hello {
-	return hello{Instance: a.instance, Rules: rules{a.policy(), a.MaxRestarts}, Ranks: a.Ranks.Max, Job: a.job, Report: a.report()}
+	return hello{Instance: a.instance, Rules: rules{a.policy(), a.MaxRestarts}, Ranks: a.Ranks.Max, Job: a.job, Report: a.report(), History: a.records.Cursor()}
 }
 
 func (a *agent) report() report {
@@ -72,6 +72,7 @@ func (a *agent) obey(ctx context.Context, g *muster.Group) (outcome, error) {
 			return outcome{}, err
 		}
 		a.console.say(o.Notes...)
+		a.records.Hear(o.History)
 		for _, s := range o.Stacks {
 			a.host.saveStacks(s)
 		}

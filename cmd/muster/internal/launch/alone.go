@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
@@ -23,7 +24,11 @@ func (l *launcher) runAlone(ctx context.Context) outcome {
 	if cfg.Spares = l.Spares; l.Ranks.Min < l.Ranks.Max {
 		cfg.MinSize = l.Ranks.Min
 	}
-	return judge(supervisor.Run(ctx, nil, cfg, func(event any) {
+	story := chronicle{publish: l.records.Record, maxRestarts: l.MaxRestarts, size: cfg.Size}
+	l.records.SetJob(history.NewName())
+	story.begin()
+	verdict := supervisor.Run(ctx, nil, cfg, func(event any) {
+		story.observe(event)
 		switch e := event.(type) {
 		case messages.Listening:
 			l.list(e.ID, l.Ranks.Max)
@@ -35,7 +40,9 @@ func (l *launcher) runAlone(ctx context.Context) outcome {
 		default:
 			l.console.say(eventLines(event, l.MaxRestarts, l.Ranks.Max)...)
 		}
-	}))
+	})
+	story.blamed(verdict.Culprit)
+	return judge(verdict)
 }
 
 // localMember runs every rank on this host.

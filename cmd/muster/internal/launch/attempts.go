@@ -149,7 +149,14 @@ func (a *attempts) begin(next []*machine) {
 	h.memory.Roster, h.memory.Running, h.memory.Finished = h.fleet.enrol(next), true, false
 	h.memory.Layout = layout{Nodes: len(next), MasterAddr: masterAddr(first.identity), MasterPort: first.report.MasterPort, Restarts: h.memory.Charged}
 	h.remember()
-	h.announce(fmt.Sprintf("attempt %d has %d ranks on %d of %d hosts, with rank 0 on %s", h.memory.Attempt, len(next)*h.terms.Ranks, len(next), h.nodes.Max, first.Host))
+	size := len(next) * h.terms.Ranks
+	line := fmt.Sprintf("attempt %d has %d ranks on %d of %d hosts, with rank 0 on %s", h.memory.Attempt, size, len(next), h.nodes.Max, first.Host)
+	if size == h.story.size {
+		h.notify(line)
+	} else {
+		h.announce(line)
+		h.story.resized(0, allRanks(size), line)
+	}
 	a.supervise()
 }
 
@@ -159,6 +166,7 @@ func (a *attempts) supervise() {
 	for _, m := range h.fleet.roster {
 		m.working, m.surplus = true, false
 	}
+	h.story.attempt = h.memory.Attempt
 	cfg := supervisor.Config{Size: len(h.fleet.roster) * h.terms.Ranks, Member: attemptMember{a}, Policy: supervisor.RestartNever}
 	h.supervise(cfg, func(event any) {
 		if exit, ok := event.(messages.MemberExited); ok && exit.Err == nil && !exit.Stopped {
@@ -178,6 +186,9 @@ func (a *attempts) conclude(v messages.Verdict) {
 	cause, charged := a.change, len(a.candidates()) < h.nodes.Min
 	if cause == "" && v.Culprit != nil {
 		cause, charged = describe(*v.Culprit), true
+		h.story.blamed(v.Culprit)
+	} else if !a.shrunk {
+		h.story.planned()
 	}
 	v.Restarts = h.memory.Attempt
 	switch {
@@ -186,14 +197,12 @@ func (a *attempts) conclude(v messages.Verdict) {
 		v.Err, v.Culprit = *h.interrupt, nil
 	case v.Culprit != nil && errors.Is(v.Culprit.Err, messages.ErrCannotStart):
 	case !charged:
-		h.remember()
-		h.announce(cause + "; all ranks start again, which costs no restart")
+		a.restart(0, cause+"; all ranks start again, which costs no restart")
 		return
 	case h.memory.Charged < h.terms.MaxRestarts:
 		h.memory.Charged++
-		h.remember()
-		h.announce(fmt.Sprintf("%s; restart %d of %d: all ranks", cause, h.memory.Charged, h.terms.MaxRestarts))
 		a.backOff(now)
+		a.restart(max(a.notBefore.Sub(now), 0), fmt.Sprintf("%s; restart %d of %d: all ranks", cause, h.memory.Charged, h.terms.MaxRestarts))
 		return
 	default:
 		if v.Reason = fmt.Sprintf("the restart limit of %d is reached", h.terms.MaxRestarts); a.change != "" {
@@ -201,8 +210,18 @@ func (a *attempts) conclude(v messages.Verdict) {
 		}
 	}
 	end := judge(v)
+	if end.Event.Restarts = new(h.memory.Charged); v.Culprit != nil {
+		end.Event.Attempt = new(h.memory.Attempt)
+	}
 	end.Lines = append(end.Lines, h.memory.Lost...)
 	h.end(end)
+}
+
+func (a *attempts) restart(delay time.Duration, line string) {
+	h := a.h
+	h.remember()
+	h.announce(line)
+	h.story.restarted(h.memory.Charged, allRanks(h.story.size), delay, line)
 }
 
 func (a *attempts) backOff(now time.Time) {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/messages"
 )
@@ -30,6 +31,12 @@ func (c *child) name() string {
 		return fmt.Sprintf("rank %d", seat)
 	}
 	return fmt.Sprintf("slot %d", c.slot)
+}
+
+func (c *child) event(kind history.Kind, host string) history.Event {
+	e := aboutProcess(kind, int(c.seat.Load()), c.attempt)
+	e.Host, e.PID = host, int(c.pid.Load())
+	return e
 }
 
 // sit says which seat the process holds from now on, or AnyRank, and reports whether that is news.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,8 @@ const (
 	maxQueued = 1024
 	// readerWait is how long a failed job waits for a reader that takes nothing.
 	readerWait = 5 * time.Second
+	// quote begins a line of a rank's that the launcher repeats.
+	quote = "  | "
 )
 
 // console is the launcher's output. It ignores errors: a job does not fail because
@@ -104,11 +107,16 @@ func (c *console) Write(message []byte) (int, error) {
 	return len(message), nil
 }
 
-// say prints the launcher's own lines.
+// say prints the launcher's own lines. The time comes last, since scripts look for lines
+// that begin with "muster: " and their text.
 func (c *console) say(lines ...string) {
 	var out []byte
+	now := time.Now().Format(time.RFC3339)
 	for _, line := range lines {
-		out = fmt.Appendf(out, "muster: %s\n", fault.Text(line))
+		if out = fmt.Appendf(out, "muster: %s", fault.Text(line)); !strings.HasPrefix(line, quote) {
+			out = fmt.Appendf(out, " [%s]", now)
+		}
+		out = append(out, '\n')
 	}
 	if out != nil {
 		_, _ = c.Write(out)

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -22,6 +24,7 @@ const maxNotes = 256
 type coordinator struct {
 	changed bell
 	cancel  context.CancelCauseFunc
+	records *records
 
 	mu        sync.Mutex
 	job       job
@@ -41,6 +44,7 @@ type nodeState struct {
 	stale      bool
 	notes      []string
 	stacks     []stacks
+	history    *history.Cursor
 }
 
 type remoteLife struct {
@@ -55,7 +59,7 @@ type remoteLife struct {
 // coordinate starts the job's supervisor, or takes the place of one that died.
 func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	c := &coordinator{changed: newBell(), cancel: cancel, job: known, lives: make([]*remoteLife, known.size()), inherited: map[int]lifeReport{}}
+	c := &coordinator{changed: newBell(), cancel: cancel, records: l.records, job: known, lives: make([]*remoteLife, known.size()), inherited: map[int]lifeReport{}}
 	for node, h := range hellos {
 		first, end := known.span(node)
 		c.nodes = append(c.nodes, nodeState{instance: h.Instance, first: first, end: end})
@@ -69,6 +73,8 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 			c.inherited[life.Rank] = life
 		}
 	}
+	c.job.Name = cmp.Or(known.Name, history.NewName())
+	l.records.SetJob(c.job.Name)
 	id, err := l.placeRoot(&c.job)
 	if err != nil {
 		c.end(failure("the job's root: %s", plain(err)))
@@ -76,8 +82,11 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 	}
 	cfg := l.gang(known.size(), c, l.rootConfig(id))
 	cfg.PriorRestarts, cfg.PriorFinish, cfg.Root.LastEpoch = known.Restarts, known.Finished, known.Epoch
+	story := chronicle{publish: c.publish, maxRestarts: l.MaxRestarts, epoch: known.Epoch, size: cfg.Size, restarts: known.Restarts}
+	story.begin()
 	go func() {
-		c.end(judge(supervisor.Run(ctx, nil, cfg, func(event any) {
+		verdict := supervisor.Run(ctx, nil, cfg, func(event any) {
+			story.observe(event)
 			switch e := event.(type) {
 			case messages.Formed:
 				c.formed(e.Epoch)
@@ -88,7 +97,9 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 			case messages.Restarted:
 				c.restarted(e.Attempt, restartLine(e, l.MaxRestarts))
 			}
-		})))
+		})
+		story.blamed(verdict.Culprit)
+		c.end(judge(verdict))
 	}()
 	return c
 }
@@ -206,8 +217,19 @@ func (c *coordinator) welcome(hellos []hello) {
 				c.exited(life, lostWith(node))
 			}
 		}
-		n.instance = h.Instance
+		n.instance, n.history = h.Instance, h.History
 		c.touch(node)
+	}
+}
+
+func (c *coordinator) publish(e history.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records.Publish(e)
+	for node := range c.nodes {
+		if c.nodes[node].history != nil {
+			c.touch(node)
+		}
 	}
 }
 
@@ -255,7 +277,7 @@ func (c *coordinator) note(lines ...string) {
 func (c *coordinator) end(o outcome) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.outcome = &o
+	c.outcome = new(c.records.seal(o))
 	c.port.release()
 	c.touchAll()
 }
@@ -270,6 +292,10 @@ func (c *coordinator) orders(node int) (o orders, changed bool) {
 	}
 	o = orders{Job: c.job, Notes: n.notes, Stacks: n.stacks, Interrupt: c.interrupt, Outcome: c.outcome}
 	n.stale, n.notes, n.stacks = false, nil, nil
+	if o.History, n.stale = c.records.Read(n.history); n.stale {
+		o.Outcome = nil // the node would leave without the rest
+		c.changed.ring()
+	}
 	for _, life := range c.lives[n.first:n.end] {
 		if life != nil {
 			life.sent = true

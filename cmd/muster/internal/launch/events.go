@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -24,7 +25,7 @@ func restartLine(r messages.Restarted, limit int) string {
 	if len(r.Ranks) == 0 {
 		who = "another in its place"
 	}
-	if strings.HasPrefix(r.Cause.Note, "evicted: ") {
+	if strings.HasPrefix(r.Cause.Note, poolctl.EvictedNote) {
 		r.Cause.Note = "evicted" // evictionLines has said the rest
 	}
 	line := fmt.Sprintf("%s; restart %d of %d: %s", describe(r.Cause), r.Attempt, limit, who)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/uplink"
 	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/messages"
@@ -35,6 +36,7 @@ type head struct {
 	port     *uplink.Port
 	root     root.Config
 	say      func(lines ...string)
+	records  *records
 	began    time.Time
 	woken    bell
 	done     chan struct{}
@@ -46,6 +48,7 @@ type head struct {
 	memory    memory
 	reigns    bool // it has the job
 	conductor conductor
+	story     chronicle
 	// waitsFor completes "waiting for …", which has been so since waitingAt.
 	waitsFor  string
 	waitingAt time.Time
@@ -65,7 +68,7 @@ type conductor interface {
 	ready() bool
 }
 
-func openHead(id messages.ID, listen string, nodes Span, s environ.Settings, log zerolog.Logger, say func(...string)) (*head, error) {
+func openHead(id messages.ID, listen string, nodes Span, s environ.Settings, log zerolog.Logger, say func(...string), records *records) (*head, error) {
 	net := netio.Settings{Family: s.Net.Family}
 	port, err := uplink.Listen(netio.Config{ID: id, Settings: net, Logger: log}, listen)
 	if err != nil {
@@ -73,7 +76,7 @@ func openHead(id messages.ID, listen string, nodes Span, s environ.Settings, log
 	}
 	net.Transport = port.Ranks()
 	return &head{
-		instance: rand.Text(), nodes: nodes, port: port, root: root.Config{ID: id, Net: net, Logger: rootLogger(log)}, say: say,
+		instance: rand.Text(), nodes: nodes, port: port, root: root.Config{ID: id, Net: net, Logger: rootLogger(log)}, say: say, records: records,
 		began: time.Now(), woken: newBell(), done: make(chan struct{}), fleet: fleet{byInstance: map[string]*machine{}},
 	}, nil
 }
@@ -175,9 +178,11 @@ func (h *head) mayTakeOver(now time.Time) bool {
 }
 
 func (h *head) takeOver() {
-	h.reigns, h.memory.Job = true, cmp.Or(h.memory.Job, rand.Text())
+	h.reigns, h.memory.Job = true, cmp.Or(h.memory.Job, history.NewName())
+	h.records.SetJob(h.memory.Job)
+	h.beginStory()
 	if h.memory.Reign++; h.memory.Reign > 1 {
-		h.announce("a new root has taken the job over")
+		h.notify("a new root has taken the job over")
 	}
 	h.fleet.enrol(h.fleet.roster)
 	if h.remember(); h.terms.pooled() {
@@ -220,7 +225,7 @@ func (h *head) watchWait(now time.Time) {
 		why = fmt.Sprintf("any launchers of an earlier root to check in, which may take %v", h.terms.FailureTimeout)
 	}
 	if why != h.waitsFor && why != "" {
-		h.announce("waiting for " + why)
+		h.notify("waiting for " + why)
 	}
 	if h.waitsFor == "" {
 		h.waitingAt = now
@@ -244,6 +249,7 @@ func (h *head) supervise(cfg supervisor.Config, observe func(event any), then fu
 		verdict := supervisor.Run(ctx, nil, cfg, func(event any) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
+			h.story.observe(event)
 			observe(event)
 			h.observe(event)
 		})
@@ -287,13 +293,6 @@ func (h *head) noteLost(line string) {
 	h.remember()
 }
 
-func (h *head) announce(lines ...string) {
-	h.say(lines...)
-	for _, m := range h.fleet.machines {
-		m.note(lines...)
-	}
-}
-
 // stop has the job stop on every host.
 func (h *head) stop(i interrupt) {
 	if h.interrupt == nil {
@@ -306,6 +305,7 @@ func (h *head) stop(i interrupt) {
 
 func (h *head) end(o outcome) {
 	if h.ending == nil {
+		o = h.records.seal(o)
 		h.outcome, h.ending = &o, &o
 		h.fleet.touchAll()
 	}
@@ -313,6 +313,6 @@ func (h *head) end(o outcome) {
 
 // abdicate ends this head, but not the job, which the workers keep for the next.
 func (h *head) abdicate(o outcome) {
-	h.ending = cmp.Or(h.ending, &o)
+	h.ending = cmp.Or(h.ending, new(o.leaving()))
 	h.woken.ring()
 }

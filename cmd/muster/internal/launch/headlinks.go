@@ -68,8 +68,8 @@ func (h *head) welcome(link *uplink.Link, r workerReport) (*machine, bell, headO
 	}
 	now := time.Now()
 	if err := h.admit(r, now); err != nil {
-		h.say(fmt.Sprintf("refused the launcher on %s: %v", r.Identity, err))
-		return nil, nil, headOrders{Outcome: new(failure("refused by the root: %v", err))}
+		h.sayHere(fmt.Sprintf("refused the launcher on %s: %v", r.Identity, err))
+		return nil, nil, headOrders{Outcome: new(failure("refused by the root: %v", err).leaving())}
 	}
 	if h.reigns && r.Memory.Reign >= h.memory.Reign && r.Memory.newerThan(&h.memory) {
 		h.abdicate(failure("another root has taken the job over, says the launcher on %s", r.Identity))
@@ -80,8 +80,8 @@ func (h *head) welcome(link *uplink.Link, r workerReport) (*machine, bell, headO
 	if m.link != nil {
 		m.link.Close()
 	}
-	m.link, m.changed, m.gone = link, newBell(), false
-	h.say("the launcher on " + m.String() + " has checked in")
+	m.link, m.changed, m.gone, m.history = link, newBell(), false, r.History
+	h.sayHere("the launcher on " + m.String() + " has checked in")
 	if h.waitsFor != "" {
 		m.note("waiting for " + h.waitsFor)
 	}
@@ -146,9 +146,9 @@ func (h *head) hear(m *machine, link *uplink.Link, r workerReport, err error) bo
 	}
 	if m.gone = m.outcome != nil; !m.gone && h.outcome == nil {
 		if line := fmt.Sprintf("lost touch with the launcher on %s: %s", m, m.why); m.working {
-			h.announce(line)
+			h.notify(line)
 		} else {
-			h.say(line)
+			h.sayHere(line)
 		}
 	}
 	h.woken.ring()
@@ -157,13 +157,13 @@ func (h *head) hear(m *machine, link *uplink.Link, r workerReport, err error) bo
 
 func (h *head) take(m *machine, r workerReport) {
 	if r.Leaving && !m.report.Leaving && m.working && h.interrupt == nil {
-		h.announce("the launcher on " + m.String() + " has had SIGTERM, and is leaving")
+		h.notify("the launcher on " + m.String() + " has had SIGTERM, and is leaving")
 	}
 	m.report = r
 	if r.Interrupt != nil && m.outcome == nil {
 		bystander := h.memory.Job != "" && !m.working && !slices.Contains(h.fleet.roster, m)
 		if bystander && h.interrupt == nil && r.Interrupt.On == m.String() {
-			m.dismiss(outcome{cancelled(*r.Interrupt).Code, []string{"this launcher was stopped while it waited; the job goes on"}})
+			m.dismiss(outcome{Code: cancelled(*r.Interrupt).Code, Lines: []string{"this launcher was stopped while it waited; the job goes on"}})
 		} else {
 			h.stop(*r.Interrupt)
 		}
@@ -181,6 +181,11 @@ func (h *head) ordersFor(m *machine) headOrders {
 	m.notes, m.stacks = nil, nil
 	if m.outcome != nil {
 		o.Outcome = m.outcome
+	}
+	var more bool
+	if o.History, more = h.records.Read(m.history); more {
+		o.Outcome = nil // the worker would leave without the rest
+		m.touch()
 	}
 	if h.reigns && h.conductor.ready() {
 		o.Memory = new(h.memory)

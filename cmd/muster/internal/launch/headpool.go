@@ -8,6 +8,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/messages"
 )
@@ -30,6 +31,10 @@ func newHeadPool(h *head) *headPool {
 	for _, m := range h.fleet.roster {
 		if m.gone {
 			h.noteLost("lost: the ranks of the launcher on " + m.String() + ", which exited while the job had no root")
+			for range h.terms.slots() {
+				h.publish(history.Event{Kind: history.Loss, Cause: history.Machine, Text: "a process " + m.loss().Text})
+			}
+			h.story.broken()
 		}
 	}
 	t, lostBefore := h.terms, h.memory.Lost
@@ -41,6 +46,7 @@ func newHeadPool(h *head) *headPool {
 		if cfg.Policy == supervisor.RestartNever {
 			v.Restarts = 0
 		}
+		h.story.blamed(v.Culprit)
 		h.end(judgeWith(v, lostBefore))
 	})
 	return p

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/netio"
 )
@@ -92,7 +93,9 @@ type workerReport struct {
 
 	Identity identity
 	Terms    terms
-	Memory   *memory // only in the first report on a link
+	// These are only in the first report on a link. History is nil if the worker keeps none.
+	Memory  *memory
+	History *history.Cursor
 	// Moves counts the times that it has come to another head than the one before.
 	Moves      int
 	Lives      []lifeState
@@ -113,8 +116,9 @@ type headOrders struct {
 	Census    *jobs.Census
 
 	// Unlike the rest, these are sent once.
-	Notes  []string
-	Stacks []stacks
+	Notes   []string
+	Stacks  []stacks
+	History *history.Page
 }
 
 // lifeOrder is about one process. Its Rank is AnyRank in a pool.

@@ -16,7 +16,7 @@ import (
 
 // Lead is muster root --nodes. It returns the exit code once the job has its verdict, or
 // the process is to leave the job to another root. An error means that nothing was begun.
-func Lead(listen string, nodes Span, env environ.Env, stderr io.Writer) (code int, err error) {
+func Lead(listen string, nodes Span, to Outputs, env environ.Env, stderr io.Writer) (code int, err error) {
 	if nodes.Min < 1 || nodes.Max > limits.Size {
 		return 0, fmt.Errorf("--nodes must be from 1 to %d", limits.Size)
 	}
@@ -32,8 +32,13 @@ func Lead(listen string, nodes Span, env environ.Env, stderr io.Writer) (code in
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, Heeded(syscall.SIGINT, syscall.SIGTERM)...)
 	out := newConsole(stderr, stderr)
-	h, err := openHead(id, listen, nodes, settings, settings.Logger(out), out.say)
+	records, err := openRecords(to, "muster root --nodes "+nodes.String(), out)
 	if err != nil {
+		return 0, err
+	}
+	h, err := openHead(id, listen, nodes, settings, settings.Logger(out), out.say, records)
+	if err != nil {
+		records.close(failure("cannot listen: %v", err).leaving())
 		return 0, fmt.Errorf("cannot listen: %w", err)
 	}
 	out.say(fmt.Sprintf("listening at %s for the launchers of --nodes %s", h.port.Addr(), &nodes))
@@ -48,7 +53,9 @@ func Lead(listen string, nodes Span, env environ.Env, stderr io.Writer) (code in
 			h.mu.Unlock()
 		}
 	}()
-	return out.conclude(context.Background(), h.run()), nil
+	end := h.run()
+	records.close(end)
+	return out.conclude(context.Background(), end), nil
 }
 
 // headID returns an ID with the job's secret. Its address only says where to listen:

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -10,8 +11,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/process"
+	"github.com/muster/muster/messages"
 )
 
 // host runs the processes of this launcher.
@@ -21,6 +24,7 @@ type host struct {
 	program *exec.Cmd // never started: it holds the result of the search of PATH
 	environ []string
 	console *console
+	history *history.Recorder
 	changed bell // rings when a process starts, ends or moves to another seat
 
 	mu      sync.Mutex
@@ -31,13 +35,13 @@ type host struct {
 	renames sync.WaitGroup // of log files
 }
 
-func newHost(o Options, environ []string, out *console) *host {
+func newHost(o Options, environ []string, out *console, events *history.Recorder) *host {
 	// Under an outer torchrun, this would keep rank 0 from opening MASTER_PORT.
 	environ = slices.DeleteFunc(environ, func(v string) bool { return strings.HasPrefix(v, "TORCHELASTIC_USE_AGENT_STORE=") })
 	environ = slices.Concat(defaultEnviron(o.Ranks.Max, environ), environ, o.timeoutsEnviron()) // the last of a name wins
 	return &host{
 		opts: o, name: hostName(), program: exec.Command(o.Command[0], o.Command[1:]...), environ: environ,
-		console: out, changed: newBell(), running: map[int]*child{}, last: map[int]*child{},
+		console: out, history: events, changed: newBell(), running: map[int]*child{}, last: map[int]*child{},
 	}
 }
 
@@ -62,6 +66,7 @@ func (h *host) start(seat supervisor.Seat, at layout, exit func(error)) *child {
 		CloseOutput: true,
 		Started: func(pid int) {
 			c.pid.Store(int64(pid))
+			h.history.Record(c.event(history.Start, h.name))
 			h.changed.ring()
 			c.log.open()
 		},
@@ -73,6 +78,7 @@ func (h *host) start(seat supervisor.Seat, at layout, exit func(error)) *child {
 			h.mu.Unlock()
 			h.changed.ring()
 			c.log.close()
+			h.recordExit(c, err)
 			exit(err)
 		},
 	})
@@ -81,6 +87,21 @@ func (h *host) start(seat supervisor.Seat, at layout, exit func(error)) *child {
 		c.KillNow()
 	}
 	return c
+}
+
+func (h *host) recordExit(c *child, err error) {
+	e := c.event(history.Exit, h.name)
+	switch end, isExit := errors.AsType[*messages.ExitError](err); {
+	case e.PID == 0:
+		return // it never started
+	case isExit:
+		e.Code, e.Signal = new(end.Code), int(end.Signal)
+	case err == nil:
+		e.Code = new(0)
+	default:
+		e.Text = err.Error()
+	}
+	h.history.Record(e)
 }
 
 // seat says which seat a start holds from now on, or AnyRank.

@@ -5,7 +5,6 @@ package launch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -28,6 +27,7 @@ type launcher struct {
 	settings environ.Settings
 	env      environ.Env
 	console  *console
+	records  *records
 	log      zerolog.Logger
 	host     *host
 	cancel   context.CancelCauseFunc // stops the job, given an interrupt
@@ -70,6 +70,7 @@ func Run(o Options, env environ.Env, stdout, stderr io.Writer) (code int, err er
 			end = cancelled(context.Cause(ctx))
 		}
 	}
+	l.records.close(end)
 	return l.console.conclude(ctx, end), nil
 }
 
@@ -90,15 +91,14 @@ func newLauncher(o Options, env environ.Env, out *console) (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.LogDir != "" {
-		if err := makeLogDir(o.LogDir); err != nil {
-			return nil, fmt.Errorf("--log-dir: %w", err)
-		}
+	records, err := openRecords(o.Outputs, o.Command[0], out)
+	if err != nil {
+		return nil, err
 	}
 	return &launcher{
 		Options: o, settings: settings, env: env,
-		console: out, log: settings.Logger(out, o.placement.Warning),
-		host: newHost(o, os.Environ(), out),
+		console: out, records: records, log: settings.Logger(out, o.placement.Warning),
+		host: newHost(o, os.Environ(), out, records.Recorder),
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/cmd/muster/internal/uplink"
 )
@@ -32,6 +33,7 @@ type machine struct {
 	lives   map[int]*headLife // by its own slots, the last
 	notes   []string
 	stacks  []stacks
+	history *history.Cursor
 	outcome *outcome // its own, if it is sent away
 }
 
@@ -48,7 +50,7 @@ func (m *machine) note(lines ...string) {
 }
 
 func (m *machine) dismiss(o outcome) {
-	m.outcome = &o
+	m.outcome = new(o.leaving())
 	m.touch()
 }
 

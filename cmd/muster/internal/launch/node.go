@@ -77,6 +77,9 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 		g, err := join(patience)
 		cancel()
 		if err != nil {
+			if errors.Is(err, context.DeadlineExceeded) {
+				n.recordLoss(loss)
+			}
 			return n.unmet(ctx, err, loss), false
 		}
 		if n.group == nil {
@@ -96,14 +99,15 @@ func (n *node) attend(ctx context.Context, id muster.ID) (end outcome, shared bo
 		case !errors.Is(loss, muster.ErrLost):
 			end = failure("the job failed among its launchers: %s", plain(loss))
 		case n.policy() == supervisor.RestartNever:
+			n.recordLoss(loss)
 			end = failure("the job failed: lost the launcher of %s; restarts are off", n.name(blamed(loss)))
 			end.Lines = append(end.Lines, lossLine(loss))
 		case hopeless:
 			end = unreachable(relapses.count, loss)
 		default:
-			n.console.say(fmt.Sprintf("lost the launcher of %s; waiting up to %v for it", n.name(blamed(loss)), n.NodeTimeout))
+			n.notify(fmt.Sprintf("lost the launcher of %s; waiting up to %v for it", n.name(blamed(loss)), n.NodeTimeout))
 			if len(blamed(loss)) > 1 { // a broken link, whose address matters
-				n.console.say(lossLine(loss))
+				n.notify(lossLine(loss))
 			}
 			select {
 			case <-time.After(delay):

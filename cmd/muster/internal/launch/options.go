@@ -37,13 +37,13 @@ const (
 
 // Options are the flags and arguments of muster run.
 type Options struct {
+	Outputs
 	Command     []string
 	Ranks       Span // on this host
 	Spares      int
 	Restart     string // "" for the default
 	MaxRestarts int
 	Grace       time.Duration
-	LogDir      string
 	Raw         bool
 	// These are nil to leave it to their variables.
 	VacancyTimeout, StuckTimeout *time.Duration

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
@@ -34,6 +36,7 @@ type hello struct {
 	Job      job // zero until the first orders
 	Report   report
 	Relay    *netio.Address
+	History  *history.Cursor // nil if it keeps none
 }
 
 // rules must be the same on every node.
@@ -44,6 +47,7 @@ type rules struct {
 
 // job is what outlives the coordinator.
 type job struct {
+	Name     string // for the history
 	RootPort int
 	Restarts int
 	Epoch    uint64 // the ranks' last
@@ -73,8 +77,9 @@ type orders struct {
 	Job   job
 	Lives []order
 	// Unlike the rest, each of these is sent once.
-	Notes  []string // to print
-	Stacks []stacks
+	Notes   []string // to print
+	Stacks  []stacks
+	History *history.Page
 	// Interrupt lets each launcher end by itself, should another be lost meanwhile.
 	Interrupt *interrupt
 	Outcome   *outcome
@@ -178,7 +183,7 @@ func agree(hellos []hello) (job, error) {
 	var known job
 	for _, h := range hellos {
 		if j := h.Job; j.Ranks != nil { // some may have missed the last orders
-			known.RootPort, known.Ranks = j.RootPort, j.Ranks
+			known.Name, known.RootPort, known.Ranks = cmp.Or(j.Name, known.Name), j.RootPort, j.Ranks
 			known.Restarts, known.Epoch = max(j.Restarts, known.Restarts), max(j.Epoch, known.Epoch)
 			known.Finished = known.Finished || j.Finished
 			if j.Version > known.Version {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
@@ -25,15 +26,23 @@ const (
 type outcome struct {
 	Code  int
 	Lines []string
+	// Event has what the history says beyond those two.
+	Event history.Event `json:",omitzero"`
+}
+
+// leaving marks an outcome as that of one launcher or root, and not of the job.
+func (o outcome) leaving() outcome {
+	o.Event.Kind = history.Leave
+	return o
 }
 
 func failure(format string, args ...any) outcome {
-	return outcome{codeFailed, []string{fmt.Sprintf(format, args...)}}
+	return outcome{Code: codeFailed, Lines: []string{fmt.Sprintf(format, args...)}}
 }
 
 func cancelled(cause error) outcome {
 	if i, ok := errors.AsType[interrupt](cause); ok {
-		return outcome{128 + int(i.Signal), []string{"the job was " + i.Error()}}
+		return outcome{Code: 128 + int(i.Signal), Lines: []string{"the job was " + i.Error()}}
 	}
 	return failure("%s", plain(cause))
 }
@@ -50,6 +59,10 @@ func judgeWith(v messages.Verdict, lost []string) outcome {
 		}
 	}
 	end := judgeEnd(v)
+	if v.Culprit != nil {
+		end.Event = aboutExit(history.Verdict, *v.Culprit)
+	}
+	end.Event.Restarts = new(v.Restarts)
 	if len(end.Lines) == 0 && len(lost) > 0 {
 		end.Lines = []string{"the job finished"}
 	}
@@ -84,14 +97,14 @@ func judgeEnd(v messages.Verdict) outcome {
 	}
 	if exit, ok := errors.AsType[*messages.ExitError](v.Culprit.Err); ok {
 		for _, line := range exit.Stderr {
-			lines = append(lines, "  | "+line)
+			lines = append(lines, quote+line)
 		}
 	}
 	code := exitCode(v.Culprit.Err)
 	if errors.Is(v.Culprit.Err, fault.ErrUnfinished) && len(v.Consequences) > 0 {
 		code = exitCode(v.Consequences[0].Err) // the culprit's own was 0
 	}
-	return outcome{code, append(lines, consequences(v.Consequences)...)}
+	return outcome{Code: code, Lines: append(lines, consequences(v.Consequences)...)}
 }
 
 func afterRestarts(n int) string {

@@ -53,7 +53,7 @@ func (l *launcher) runWorker(ctx context.Context) outcome {
 		return failure("--addr: %s", plain(err))
 	}
 	if l.NodeRank == 0 {
-		h, err := openHead(id, l.rootConfig(id).Listen, l.Nodes, l.settings, l.log, func(...string) {})
+		h, err := openHead(id, l.rootConfig(id).Listen, l.Nodes, l.settings, l.log, func(...string) {}, l.records)
 		if err != nil {
 			return failure("--addr: %s", plain(err))
 		}
@@ -115,7 +115,7 @@ func (w *worker) watch(ctx context.Context, now time.Time) {
 	}
 	terms := w.report.Terms
 	if !terms.pooled() && now.Sub(w.ledAt) >= terms.FailureTimeout && w.slots.cutOff() {
-		w.console.say(fmt.Sprintf("out of touch with the job's root for %v: killing the ranks here, since the next attempt may begin without them", terms.FailureTimeout))
+		w.notify(fmt.Sprintf("out of touch with the job's root for %v: killing the ranks here, since the next attempt may begin without them", terms.FailureTimeout))
 	}
 	switch {
 	case w.link == nil && now.Sub(w.heardAt) >= w.NodeTimeout:
@@ -153,7 +153,7 @@ func (w *worker) heedDeparture(now time.Time) {
 	}
 	waited := now.Sub(w.leavingAt)
 	if waited >= w.Grace/2 && w.slots.stop() && w.report.Terms.pooled() {
-		w.console.say(fmt.Sprintf("the job has not let this host go within %v, half of --grace: stopping the ranks here", w.Grace/2))
+		w.notify(fmt.Sprintf("the job has not let this host go within %v, half of --grace: stopping the ranks here", w.Grace/2))
 	}
 	if waited >= w.Grace {
 		w.host.each((*process.Process).Kill)
@@ -183,7 +183,7 @@ func (w *worker) stayInTouch(ctx context.Context) {
 			} else if errors.Is(err, io.EOF) {
 				err = errors.New("its connection closed")
 			}
-			w.console.say(fmt.Sprintf("lost the root at %s (%s); waiting up to %v for one", w.Addr, plain(err), w.NodeTimeout))
+			w.notify(fmt.Sprintf("lost the root at %s (%s); waiting up to %v for one", w.Addr, plain(err), w.NodeTimeout))
 			pause, complained = tick/2, true
 		} else if !complained && time.Since(began) >= headWait {
 			w.console.say(fmt.Sprintf("waiting up to %v for a root at %s (%s)", w.NodeTimeout, w.Addr, plain(err)))
@@ -215,7 +215,7 @@ func (w *worker) follow(ctx context.Context, link *uplink.Link) error {
 		w.mu.Lock()
 		report := w.report
 		if report.Lives, report.MasterPort = w.slots.states(), w.slots.offeredPort(); first {
-			report.Memory, first = new(w.memory), false
+			report.Memory, report.History, first = new(w.memory), w.records.Cursor(), false
 		}
 		w.mu.Unlock()
 		return link.Send(report)
@@ -241,7 +241,7 @@ func (w *worker) meet(link *uplink.Link, head string) (err error) {
 	if w.head == "" {
 		w.report.Identity.Address, err = w.dialer.Listen()
 	} else {
-		w.console.say("in touch with a root again")
+		w.notify("in touch with a root again")
 	}
 	w.head, w.link = head, link
 	return err
@@ -249,6 +249,7 @@ func (w *worker) meet(link *uplink.Link, head string) (err error) {
 
 func (w *worker) obey(o headOrders) {
 	w.console.say(o.Notes...)
+	w.records.Hear(o.History)
 	for _, s := range o.Stacks {
 		w.host.saveStacks(s)
 	}
@@ -266,7 +267,7 @@ func (w *worker) obey(o headOrders) {
 // departed is the outcome of a worker that has left on SIGTERM. Its code is not 0, which
 // would tell a scheduler that the job's work is done.
 func departed() outcome {
-	return outcome{codeTerminated, []string{"this host has left the job, as SIGTERM asked"}}
+	return outcome{Code: codeTerminated, Lines: []string{"this host has left the job, as SIGTERM asked"}}.leaving()
 }
 
 func hostName() string {
