@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 )
 
@@ -128,7 +129,7 @@ func (c *conn) terminated() {
 	}
 	c.system.ProcessRegistry.Remove(c.self)
 	close(c.stopped)
-	for _, w := range waiters {
+	for _, w := range ordered.All(waiters) {
 		w.answer(stoppedReply())
 	}
 }

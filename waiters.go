@@ -1,10 +1,9 @@
 package muster
 
 import (
-	"maps"
-	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 )
 
@@ -60,7 +59,7 @@ func (ws *waiters) all() []waiter {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.fileNewest()
-	return slices.Collect(maps.Values(ws.older))
+	return ordered.Values(ws.older)
 }
 
 // close removes all waiters, and returns them.

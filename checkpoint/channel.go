@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/muster/muster"
@@ -99,7 +98,7 @@ func (c *channel) open(ctx context.Context, what string, mine opening, problem e
 	// The maximum of a complement is the complement of the minimum.
 	words := []uint64{
 		hash.Sum64(), ^hash.Sum64(), ^uint64(c.chunk), flag(problem != nil),
-		mine.highest, mine.history, rand.Uint64(), flag(mine.unsettled), flag(mine.writing),
+		mine.highest, mine.history, newID(), flag(mine.unsettled), flag(mine.writing),
 	}
 	if err := muster.AllReduce(ctx, c.group, words, muster.Max); err != nil {
 		return opening{}, err

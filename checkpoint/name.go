@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"cmp"
+	"crypto/rand"
+	"encoding/binary"
 	"slices"
 )
 
@@ -10,6 +12,13 @@ import (
 type name struct {
 	Seq uint64 // above any that the group or its Dir knew of, from 1
 	ID  uint64 // random
+}
+
+// newID draws on crypto/rand, which a test can seed.
+func newID() uint64 {
+	var id [8]byte
+	rand.Read(id[:])
+	return binary.LittleEndian.Uint64(id[:])
 }
 
 func (n name) compare(other name) int {

@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 )
 
@@ -25,9 +27,9 @@ func (c *channel) move(ctx context.Context, t transfer) error {
 		first error
 	)
 	start := func(byPeer map[int][][]byte, step func(context.Context, int, []byte) (int, error)) {
-		for peer, buffers := range byPeer {
+		for _, peer := range slices.Sorted(maps.Keys(byPeer)) {
 			peers.Go(func() {
-				if err := inSteps(moving, peer, buffers, step); err != nil {
+				if err := inSteps(moving, peer, byPeer[peer], step); err != nil {
 					once.Do(func() { first = err })
 					stop()
 				}

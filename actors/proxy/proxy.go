@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 )
 
@@ -75,7 +76,8 @@ type proxy struct {
 	log       *logging.Log
 	self      mailbox.Address
 	outbox    *mailbox.Outbox
-	running   map[*run]struct{}
+	running   map[*run]uint64 // with their numbers
+	started   uint64
 	stopTimer *time.Timer
 }
 
@@ -129,9 +131,10 @@ func (p *proxy) start(caller *actor.PID, call Call) {
 	r := &run{caller: caller}
 	call.Context, r.cancel = context.WithCancel(call.Context)
 	if p.running == nil {
-		p.running = map[*run]struct{}{}
+		p.running = map[*run]uint64{}
 	}
-	p.running[r] = struct{}{}
+	p.started++
+	p.running[r] = p.started
 	go p.serve(r, handler, call)
 }
 
@@ -161,9 +164,11 @@ func (p *proxy) answer(r *run, result Result) {
 	}
 }
 
+func (p *proxy) numberOf(r *run) uint64 { return p.running[r] }
+
 // drain cancels the handlers, and stops the actor once they have returned.
 func (p *proxy) drain(ctx actor.Context) {
-	for r := range p.running {
+	for r := range ordered.By(p.running, p.numberOf) {
 		r.cancel()
 	}
 	if len(p.running) == 0 {
@@ -174,7 +179,7 @@ func (p *proxy) drain(ctx actor.Context) {
 }
 
 func (p *proxy) abandon() {
-	for r := range p.running {
+	for r := range ordered.By(p.running, p.numberOf) {
 		p.answer(r, Result{Err: errStopped})
 	}
 	if p.stopTimer != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/joining"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
@@ -62,7 +63,7 @@ func (c *Config) check() *messages.Error {
 	case c.Endpoint != nil && c.Endpoint.shared.ID() != c.ID:
 		return fault.Invalid("the shared endpoint belongs to another job, %v", c.Endpoint.shared.ID())
 	}
-	for method, handler := range c.Handlers {
+	for method, handler := range ordered.All(c.Handlers) {
 		if handler == nil {
 			return fault.Invalid("the handler for %q is nil", method)
 		}

@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/limits"
@@ -93,11 +95,14 @@ func (e *Endpoint) advanceClock() (idle []*Link) {
 	gap := e.notePause(now)
 	// Time in which this process did not run is not the peer's silence.
 	running := min(gap, 2*e.clock.period)
+	var quiet []*Link
 	for _, l := range e.links {
 		if l.peer == e.number {
 			continue
 		}
-		l.countSilence(running)
+		if l.countSilence(running) {
+			quiet = append(quiet, l)
+		}
 		live := &l.liveness
 		if live.idle += gap; l.out.wrote.Swap(false) {
 			live.idle = max(gap-e.clock.period, 0) // the write may have come before a pause
@@ -106,6 +111,13 @@ func (e *Endpoint) advanceClock() (idle []*Link) {
 			live.idle = 0
 			idle = append(idle, l)
 		}
+	}
+	// A fixed order lets a simulated run be repeated.
+	byPeer := func(a, b *Link) int { return cmp.Compare(a.peer, b.peer) }
+	slices.SortFunc(quiet, byPeer)
+	slices.SortFunc(idle, byPeer)
+	for _, l := range quiet {
+		l.endIfSilent()
 	}
 	return idle
 }

@@ -3,11 +3,11 @@ package mesh
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"time"
 
 	"github.com/muster/muster/internal/limits"
+	"github.com/muster/muster/internal/random"
 	"github.com/muster/muster/netio"
 )
 
@@ -89,7 +89,7 @@ func (l *Link) redial(ctx context.Context, to Address) (*netio.Conn, error) {
 		select {
 		case <-ctx.Done():
 			return nil, err
-		case <-time.After(delay/2 + rand.N(delay)):
+		case <-time.After(delay/2 + random.Below(delay)):
 		}
 	}
 }

@@ -3,8 +3,6 @@ package mesh
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/netio"
 )
@@ -134,7 +133,7 @@ func (e *Endpoint) Close() error {
 		e.mu.Lock()
 		e.closing = true
 		e.clock.stop()
-		links := slices.Collect(maps.Values(e.links))
+		links := ordered.Values(e.links)
 		e.mu.Unlock()
 		_ = e.sockets.Close()
 		for _, l := range links {
@@ -152,7 +151,7 @@ func (e *Endpoint) Close() error {
 
 func (e *Endpoint) awaitLinks(limit time.Duration, done func(*Link) <-chan struct{}) {
 	e.mu.Lock()
-	links := slices.Collect(maps.Values(e.links))
+	links := ordered.Values(e.links)
 	e.mu.Unlock()
 	timeout := time.NewTimer(limit)
 	defer timeout.Stop()

@@ -1,8 +1,7 @@
 package mesh
 
 import (
-	"maps"
-	"slices"
+	"github.com/muster/muster/internal/ordered"
 )
 
 // RootPort is the port of the root actor within the root's endpoint.
@@ -92,7 +91,7 @@ func (e *Endpoint) port(number uint32) *Port {
 
 func (e *Endpoint) tellAll(event Event) {
 	e.portsMu.RLock()
-	ports := slices.Collect(maps.Values(e.ports))
+	ports := ordered.Values(e.ports)
 	e.portsMu.RUnlock()
 	for _, p := range ports {
 		p.deliver(event)

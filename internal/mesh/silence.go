@@ -10,10 +10,9 @@ import (
 	"github.com/muster/muster/netio"
 )
 
-// countSilence runs at each tick, and ends a link on which nothing has come for its
-// timeout. That nothing has been read does not show this: the link's goroutine may be
-// waiting for a thread, or be held up in an actor. The caller holds the endpoint's mutex.
-func (l *Link) countSilence(elapsed time.Duration) {
+// countSilence runs at each tick, and reports whether the link has been quiet for half
+// of its timeout. The caller holds the endpoint's mutex.
+func (l *Link) countSilence(elapsed time.Duration) (quiet bool) {
 	live := &l.liveness
 	switch {
 	case l.heard.Swap(false):
@@ -21,9 +20,14 @@ func (l *Link) countSilence(elapsed time.Duration) {
 	case !live.queueing:
 		live.silent += elapsed
 	}
-	if live.silent < live.timeout/2 || live.queueing || l.ctx.Err() != nil {
-		return
-	}
+	return live.silent >= live.timeout/2 && !live.queueing && l.ctx.Err() == nil
+}
+
+// endIfSilent ends a quiet link on which nothing has come for its timeout. That nothing
+// has been read does not show this: the link's goroutine may be waiting for a thread, or
+// be held up in an actor. The caller holds the endpoint's mutex.
+func (l *Link) endIfSilent() {
+	live := &l.liveness
 	switch socket := rawOf(l.conn); {
 	case socket == nil:
 		live.queueing = true

@@ -1,8 +1,9 @@
 package mesh
 
 import (
-	"math/rand/v2"
 	"time"
+
+	"github.com/muster/muster/internal/random"
 )
 
 // ticker calls a function about once a period, even in a process that has hundreds
@@ -41,7 +42,7 @@ func (t *ticker) rearm(now time.Time) {
 
 // schedule gives a timer the tick after the latest, and returns the time until then.
 func (t *ticker) schedule(i int) time.Duration {
-	t.latest = t.latest.Add(t.period - rand.N(t.period/4)) // never longer: the time to notice a loss counts on it
+	t.latest = t.latest.Add(t.period - random.Below(t.period/4)) // never longer: the time to notice a loss counts on it
 	t.due[i] = t.latest
 	return time.Until(t.latest)
 }

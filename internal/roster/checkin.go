@@ -111,8 +111,8 @@ func (r *admission) anyClaim() (found *claim) {
 			found = s.holder
 		}
 	}
-	for spare := range r.lobby.spares {
-		return spare
+	if len(r.lobby.spares) > 0 {
+		return r.lobby.first()
 	}
 	return found
 }

@@ -3,13 +3,13 @@ package roster
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/forming"
+	"github.com/muster/muster/internal/random"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/table"
@@ -213,7 +213,7 @@ func (f *former) announceResize(why string) {
 // eachWaiting visits all who wait, with a seat or without.
 func (r *job) eachWaiting(visit func(*claim)) {
 	r.each(func(s *seat) { visit(s.holder) }, waiting)
-	for c := range r.lobby.spares {
+	for _, c := range r.lobby.inOrder() {
 		visit(c)
 	}
 }
@@ -277,7 +277,7 @@ func (f *former) form(job *forming.Job, next forming.Seating, members []*claim, 
 	}
 	f.reportSilent()
 	f.epoch++
-	f.epochID, f.poison, f.gone, f.silent, f.rejoinedAt, f.resize = rand.Uint64()|1, nil, nil, nil, time.Time{}, ""
+	f.epochID, f.poison, f.gone, f.silent, f.rejoinedAt, f.resize = random.Uint64()|1, nil, nil, nil, time.Time{}, ""
 	f.finish.outsider = nil
 	for i := range f.seats {
 		if s := &f.seats[i]; s.state == running || s.state == closed { // and so it is left out

@@ -64,7 +64,7 @@ func (r *admission) settleSpareLevels(now time.Time) {
 				return true
 			})
 		default:
-			r.refuseLevel(s.holder, r.lobby.inOrder()[0], now)
+			r.refuseLevel(s.holder, r.lobby.first(), now)
 		}
 	}
 }

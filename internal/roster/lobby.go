@@ -29,13 +29,18 @@ func (l *lobby) waits(c *claim) bool { return l.spares[c] }
 
 // inOrder returns the spares as they have arrived.
 func (l *lobby) inOrder() []*claim {
-	return slices.SortedFunc(maps.Keys(l.spares), func(a, b *claim) int { return cmp.Compare(a.arrival, b.arrival) })
+	return slices.SortedFunc(maps.Keys(l.spares), byArrival)
 }
+
+// first returns the spare that has waited longest. There must be one.
+func (l *lobby) first() *claim { return slices.MinFunc(slices.Collect(maps.Keys(l.spares)), byArrival) }
+
+func byArrival(a, b *claim) int { return cmp.Compare(a.arrival, b.arrival) }
 
 // at returns the spares at a port or, if that is 0, at an endpoint.
 func (l *lobby) at(addr Addr) []*claim {
 	if addr.Port == 0 {
-		return slices.Collect(maps.Keys(l.sparesAt[addr.Endpoint]))
+		return slices.SortedFunc(maps.Keys(l.sparesAt[addr.Endpoint]), byArrival)
 	}
 	if c := l.byAddr[addr]; l.waits(c) {
 		return []*claim{c}
@@ -108,7 +113,7 @@ func (r *job) dropSpare(c *claim) {
 
 // dropSpares ends the wait of those that match.
 func (r *job) dropSpares(match func(*claim) bool) {
-	for c := range r.lobby.spares {
+	for _, c := range r.lobby.inOrder() {
 		if match(c) {
 			r.dropSpare(c)
 		}

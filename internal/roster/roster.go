@@ -244,7 +244,7 @@ func (r *Roster) Exhausted(err error, now time.Time) { r.admission.exhausted(err
 func (r *Roster) Farewell(now time.Time) {
 	r.progress = progressCache{}
 	r.each(func(s *seat) { r.sendProgress(s.holder.addr, now) }, waiting)
-	for c := range r.lobby.spares {
+	for _, c := range r.lobby.inOrder() {
 		r.sendProgress(c.addr, now)
 	}
 	if refusal := r.finish.closedRefusal(); refusal != nil {

@@ -1,7 +1,6 @@
 package memnet
 
 import (
-	"bytes"
 	"io"
 	"net"
 	"net/netip"
@@ -9,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/pool"
 )
 
 // conn is one end of a connection. The network's mutex guards all of it.
@@ -85,8 +86,9 @@ func (c *conn) write(b []byte) (written int, err error) {
 		if rng.IntN(8) == 0 { // a stream keeps no boundaries
 			size = 1 + rng.IntN(size)
 		}
-		c.send(segment{data: bytes.Clone(b[written : written+size])})
-		written += size
+		data := pool.Get(size)
+		written += copy(data, b[written:])
+		c.send(segment{data: data})
 	}
 }
 

@@ -1,7 +1,9 @@
 package memnet
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -114,8 +116,8 @@ func (p *Process) crash() {
 	}
 	p.dead = true
 	close(p.crashed)
-	for _, l := range p.net.listeners {
-		if l.owner == p {
+	for _, addr := range slices.SortedFunc(maps.Keys(p.net.listeners), netip.AddrPort.Compare) {
+		if l := p.net.listeners[addr]; l.owner == p {
 			l.release()
 		}
 	}

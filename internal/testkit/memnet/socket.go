@@ -3,6 +3,8 @@ package memnet
 import (
 	"bytes"
 	"time"
+
+	"github.com/muster/muster/internal/pool"
 )
 
 // socket is the kernel's side of a conn, which outlives Close and a crash.
@@ -84,6 +86,7 @@ func (c *conn) deliver() {
 		c.flight = c.flight[1:]
 		c.flightBytes -= len(s.data)
 		c.peer.receive(s)
+		pool.Put(s.data)
 	}
 }
 

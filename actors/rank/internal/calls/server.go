@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"container/list"
 	"errors"
+	"math"
 
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -38,6 +40,9 @@ type callKey struct {
 	seat   int
 	number uint64
 }
+
+// place orders calls by seat, and then by the low bits of their numbers.
+func (k callKey) place() uint64 { return uint64(k.seat)<<32 | k.number&math.MaxUint32 }
 
 // serving is in the backlog, then waits for the body of its request, and then runs.
 type serving struct {
@@ -146,7 +151,7 @@ func (s *Server) OnCancel(g *groups.Group, seat int, number uint64) {
 
 // OnMembersClosed cancels the calls of members that have closed a group.
 func (s *Server) OnMembersClosed(g *groups.Group) {
-	for key, c := range s.wanted[g] {
+	for key, c := range ordered.By(s.wanted[g], callKey.place) {
 		if g.HasClosed(key.seat) {
 			c.cancel()
 		}
@@ -155,7 +160,7 @@ func (s *Server) OnMembersClosed(g *groups.Group) {
 
 // Drop cancels the calls in a group that has ended.
 func (s *Server) Drop(g *groups.Group) {
-	for _, c := range s.wanted[g] {
+	for _, c := range ordered.By(s.wanted[g], callKey.place) {
 		c.cancel()
 	}
 	delete(s.wanted, g)

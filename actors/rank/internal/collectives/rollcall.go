@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/clock"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 )
@@ -44,7 +45,7 @@ func (c *rollCalls) tend() {
 			c.answer(r.number)
 		}
 	}
-	for number, call := range c.open {
+	for number, call := range ordered.All(c.open) {
 		if c.passed(number) {
 			delete(c.open, number)
 			continue

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -138,7 +139,7 @@ func (c *Runner) FollowUp() bool {
 func (c *Runner) Drop(g *groups.Group) {
 	for v := range g.Views() {
 		if o := c.orders[v]; o != nil {
-			for number := range o.early {
+			for number := range ordered.All(o.early) {
 				o.dropEarly(number)
 			}
 			c.clock.Stop(&o.rollCalls.timer)

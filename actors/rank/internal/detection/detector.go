@@ -114,7 +114,7 @@ func (d *Detector) OnLost(p *peers.Peer) { d.clear(p, wire.ProbeResult_UNREACHAB
 
 // OnLeft does so for seats that have closed all of their groups.
 func (d *Detector) OnLeft(seats ranges.Set) {
-	for _, seat := range slices.AppendSeq(slices.Collect(maps.Keys(d.suspicions)), maps.Keys(d.probes)) {
+	for _, seat := range slices.Concat(slices.Sorted(maps.Keys(d.suspicions)), slices.Sorted(maps.Keys(d.probes))) {
 		if seats.Has(seat) {
 			d.clear(d.peers.Get(seat), wire.ProbeResult_UNKNOWN)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
@@ -77,7 +78,7 @@ func (d *Detector) suspect(p *peers.Peer, down *mesh.Down) {
 // any witness. They count as witnesses that do not answer. Otherwise a rank that is
 // cut off would blame the last of its links to fall silent, for want of anyone to ask.
 func (d *Detector) silentBeside(suspect *peers.Peer) (seats []int) {
-	for seat, s := range d.suspicions {
+	for seat, s := range ordered.All(d.suspicions) {
 		if s.silent() && !s.answered && d.peers.Endpoint(seat) != d.peers.Endpoint(suspect.Seat) {
 			seats = append(seats, seat)
 		}

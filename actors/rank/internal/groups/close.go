@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -68,7 +69,7 @@ func (c *closer) onPoison() {
 // unsettled returns the contacts that the goodbye has to wait for.
 func (c *closer) unsettled() (contacts []*Contact) {
 	g := c.group
-	for _, contact := range g.contacts {
+	for _, contact := range ordered.All(g.contacts) {
 		inEpoch := contact.Heard || g.set.Peers.IsMe(contact.Seat)
 		switch {
 		case g.HasClosed(contact.Seat) || contact.Loss != nil:
@@ -161,7 +162,7 @@ func (c *closer) finish() {
 		g.announce(AllClosed) // one goodbye will do for all groups: see SayGoodbye
 		return
 	}
-	for _, contact := range g.contacts {
+	for _, contact := range ordered.All(g.contacts) {
 		if g.poison == nil && !g.HasClosed(contact.Seat) && !s.Peers.IsMe(contact.Seat) {
 			s.Peers.Tell(contact.Peer, g.Key, byeFrame(&wire.Bye{}))
 		}

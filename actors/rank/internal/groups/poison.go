@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -67,7 +68,7 @@ func (g *Group) PoisonAs(cause *wire.Cause, err *messages.Error) {
 			}
 		}
 	}
-	for _, c := range g.contacts {
+	for _, c := range ordered.All(g.contacts) {
 		g.tellPoison(c)
 	}
 	g.watchNeighbours()

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/actors/rank/internal/queue"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -142,7 +143,7 @@ func (s *Set) each(visit func(*Group)) {
 	if world := s.World(); world != nil {
 		visit(world)
 	}
-	for _, g := range s.open {
+	for _, g := range ordered.All(s.open) {
 		if !g.IsWorld() {
 			visit(g)
 		}

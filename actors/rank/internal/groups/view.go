@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/schedule"
 	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
@@ -55,7 +56,7 @@ func (g *Group) Views() iter.Seq[*View] {
 		if !yield(g.Whole) {
 			return
 		}
-		for _, v := range g.subsets {
+		for _, v := range ordered.All(g.subsets) {
 			if !yield(v) {
 				return
 			}

@@ -6,6 +6,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/peers"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -23,7 +24,7 @@ func (s *Set) OnWorkDone() {
 		s.workDone = true
 		s.news.Push(News{What: WorkDone})
 		s.each(func(g *Group) {
-			for _, c := range g.contacts {
+			for _, c := range ordered.All(g.contacts) {
 				g.tellWorkDone(c.Peer)
 			}
 		})

@@ -4,7 +4,6 @@ package joining
 
 import (
 	"errors"
-	"math/rand/v2"
 	"os"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/random"
 	"github.com/muster/muster/internal/starts"
 	"github.com/muster/muster/internal/table"
 	"github.com/muster/muster/internal/wire"
@@ -44,7 +44,7 @@ type Identity struct {
 
 // NewIdentity returns that of a member which has been in no epoch.
 func NewIdentity(host string) Identity {
-	return Identity{Incarnation: rand.Uint64(), Host: host, PID: os.Getpid()}
+	return Identity{Incarnation: random.Uint64(), Host: host, PID: os.Getpid()}
 }
 
 // Config is what a Joiner works with.

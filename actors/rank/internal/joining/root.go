@@ -2,11 +2,11 @@ package joining
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"time"
 
 	"github.com/muster/muster/actors/rank/internal/clock"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/random"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -92,5 +92,5 @@ func (r *Root) onDown(err error, least time.Duration) {
 	r.link, r.up, r.cameUp, r.lastErr = nil, false, false, err
 	r.missingSince = cmp.Or(r.missingSince, r.clock.Now())
 	delay := min(max(r.clock.Since(r.missingSince)/10, least), lastRetry)
-	r.clock.After(&r.retry, delay/2+rand.N(delay))
+	r.clock.After(&r.retry, delay/2+random.Below(delay))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/table"
 )
 
@@ -24,7 +25,8 @@ type tableEntry struct {
 	table   *table.Table
 	askedAt time.Time
 	// users wait for the table, or are in its epoch.
-	users map[*TableUser]struct{}
+	users map[*TableUser]uint64 // with the order in which they came
+	came  uint64
 }
 
 // TableUser is one rank's access to the tables of its actor system.
@@ -41,10 +43,11 @@ func (u *TableUser) use(epochID uint64, canAsk bool, now time.Time) (t *table.Ta
 	key := tableKey{u.System, epochID}
 	entry := tables.entries[key]
 	if entry == nil {
-		entry = &tableEntry{users: map[*TableUser]struct{}{}}
+		entry = &tableEntry{users: map[*TableUser]uint64{}}
 		tables.entries[key] = entry
 	}
-	entry.users[u] = struct{}{}
+	entry.came++
+	entry.users[u] = entry.came
 	if ask = canAsk && entry.table == nil && now.Sub(entry.askedAt) >= fetchTimeout/2; ask {
 		entry.askedAt = now
 	}
@@ -61,7 +64,7 @@ func (u *TableUser) share(epochID uint64, t *table.Table) *table.Table {
 	}
 	entry.table = t
 	var others []*TableUser
-	for user := range entry.users {
+	for user := range ordered.By(entry.users, func(user *TableUser) uint64 { return entry.users[user] }) {
 		if user != u {
 			others = append(others, user)
 		}

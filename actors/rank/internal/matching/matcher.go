@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -135,7 +136,7 @@ func (b *mailbox) place(msg *message, r *receive) {
 // OnWorkDone frees the senders that wait for room, now and later: no receive will make any.
 func (m *Matcher) OnWorkDone() {
 	m.workDone = true
-	for _, box := range m.views {
+	for _, box := range ordered.By(m.views, func(v *groups.View) uint64 { return v.Group.Key ^ v.Key }) {
 		for _, entry := range slices.Collect(box.unexpected.All()) {
 			entry.Value.refuseUnlessHeld()
 		}

@@ -1,6 +1,7 @@
 package proxies
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster/muster/actors/proxy"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 )
 
@@ -108,7 +110,7 @@ func (s *calls) fail(c *call, err error) {
 // failOn fails the calls of a proxy that is gone.
 func (s *calls) failOn(ref *Ref, err error) {
 	s.mu.Lock()
-	left := slices.Collect(maps.Keys(s.byProxy[ref]))
+	left := slices.SortedFunc(maps.Keys(s.byProxy[ref]), func(a, b *call) int { return cmp.Compare(a.id, b.id) })
 	s.mu.Unlock()
 	for _, c := range left {
 		s.fail(c, err)
@@ -149,7 +151,7 @@ func (s *calls) SendSystemMessage(_ *actor.PID, message any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var left []*call
-	for _, c := range s.byRequest {
+	for _, c := range ordered.All(s.byRequest) {
 		if c.foreign {
 			left = append(left, c)
 		}

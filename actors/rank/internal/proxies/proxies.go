@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/actors/proxy"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/messages"
 )
 
@@ -101,7 +102,7 @@ func (s *Set) Stop(ref *Ref) {
 
 // StopAll stops every proxy.
 func (s *Set) StopAll() {
-	for _, ref := range s.live {
+	for _, ref := range ordered.All(s.live) {
 		s.Stop(ref)
 	}
 }
@@ -123,7 +124,7 @@ func (s *Set) OnTerminated(pid *actor.PID) {
 // Forget lets go of the proxies of a rank that stops or restarts. Protoactor stops
 // them itself, and a second Stop would be a dead letter.
 func (s *Set) Forget() {
-	for _, ref := range s.live {
+	for _, ref := range ordered.All(s.live) {
 		ref.stopped = true
 		s.calls.failOn(ref, errStopped)
 	}

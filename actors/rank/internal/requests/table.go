@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/queue"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
@@ -154,8 +155,15 @@ func (t *Table) Of(g *groups.Group) (waiting []*Request) {
 	return waiting
 }
 
+func keyOf(g *groups.Group) uint64 {
+	if g == nil {
+		return 0
+	}
+	return g.Key
+}
+
 func (t *Table) all() (waiting []*Request) {
-	for g := range t.byGroup {
+	for g := range ordered.By(t.byGroup, keyOf) {
 		waiting = append(waiting, t.Of(g)...)
 	}
 	return waiting
@@ -228,14 +236,14 @@ func (t *Table) FailAll(err *messages.Error) {
 	if t.newest != nil { // a panic has cut its handling short
 		t.Fail(t.newest, err)
 	}
-	for g := range t.byGroup {
+	for g := range ordered.By(t.byGroup, keyOf) {
 		t.FailGroup(g, err)
 	}
 }
 
 // FailCloses fails those, for an actor that goes down at once.
 func (t *Table) FailCloses(err *messages.Error, stopping bool) {
-	for g := range t.byGroup {
+	for g := range ordered.By(t.byGroup, keyOf) {
 		t.AnswerAll(g, Close, messages.Reply{Err: fault.In("close", 0, err), Stopping: stopping})
 	}
 }

@@ -271,7 +271,7 @@ func (r *Receiver) OnHandover(link peers.Link, h *wire.Handover) {
 
 // OnMembersClosed gives up on the bodies of members that have closed a group.
 func (r *Receiver) OnMembersClosed(g *groups.Group) {
-	for in := range r.underWay.byGroup[g] {
+	for in := range r.underWay.of(g) {
 		if g.HasClosed(in.From.Seat) {
 			r.news.Push(news{in: in, retracted: true})
 		}
@@ -290,7 +290,7 @@ func (r *Receiver) OnLeft(seats ranges.Set) {
 
 // Drop discards what is still on its way into a group that has ended.
 func (r *Receiver) Drop(g *groups.Group) {
-	for in := range r.underWay.byGroup[g] {
+	for in := range r.underWay.of(g) {
 		r.Discard(in)
 	}
 	delete(r.underWay.byGroup, g)

@@ -223,7 +223,7 @@ func (s *Sender) OnCredit(from *peers.Peer, granted *wire.Credit) {
 
 // OnMembersClosed fails the transfers to members that have closed a group.
 func (s *Sender) OnMembersClosed(g *groups.Group) {
-	for o := range s.underWay.byGroup[g] {
+	for o := range s.underWay.of(g) {
 		if g.HasClosed(o.To.Seat) {
 			s.abort(o, g.ErrPeerClosed(o.To.Seat))
 		}
@@ -233,7 +233,7 @@ func (s *Sender) OnMembersClosed(g *groups.Group) {
 // OnFlushed is for a peer that has seen every envelope of a closing group. What it
 // has not pulled by now, it has no room for.
 func (s *Sender) OnFlushed(g *groups.Group, p *peers.Peer) {
-	for o := range s.underWay.byGroup[g] {
+	for o := range s.underWay.of(g) {
 		if o.To.Peer == p && o.stage == offered && !o.committed {
 			s.abort(o, groups.ErrClosed())
 		}
@@ -242,7 +242,7 @@ func (s *Sender) OnFlushed(g *groups.Group, p *peers.Peer) {
 
 // Drop withdraws the transfers of a group that has ended.
 func (s *Sender) Drop(g *groups.Group) {
-	for o := range s.underWay.byGroup[g] {
+	for o := range s.underWay.of(g) {
 		o.Owner = nil
 		s.abort(o, groups.ErrClosed())
 	}

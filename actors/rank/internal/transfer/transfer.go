@@ -10,8 +10,11 @@
 package transfer
 
 import (
+	"iter"
+
 	"github.com/muster/muster/actors/rank/internal/groups"
 	"github.com/muster/muster/actors/rank/internal/peers"
+	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -38,17 +41,25 @@ func handover(key streamKey, step wire.Handover_Step) *wire.Frame {
 // underWay indexes unfinished transfers by stream and by group. Its zero value is empty.
 type underWay[T any] struct {
 	byStream map[streamKey]*T
-	byGroup  map[*groups.Group]map[*T]struct{}
+	byGroup  map[*groups.Group]map[*T]uint64 // with their numbers
+	added    uint64
 }
 
 func (u *underWay[T]) add(key streamKey, g *groups.Group, transfer *T) {
 	if u.byStream == nil {
-		u.byStream, u.byGroup = map[streamKey]*T{}, map[*groups.Group]map[*T]struct{}{}
+		u.byStream, u.byGroup = map[streamKey]*T{}, map[*groups.Group]map[*T]uint64{}
 	}
 	if u.byGroup[g] == nil {
-		u.byGroup[g] = map[*T]struct{}{}
+		u.byGroup[g] = map[*T]uint64{}
 	}
-	u.byStream[key], u.byGroup[g][transfer] = transfer, struct{}{}
+	u.added++
+	u.byStream[key], u.byGroup[g][transfer] = transfer, u.added
+}
+
+// of yields a group's transfers, oldest first.
+func (u *underWay[T]) of(g *groups.Group) iter.Seq2[*T, uint64] {
+	numbers := u.byGroup[g]
+	return ordered.By(numbers, func(transfer *T) uint64 { return numbers[transfer] })
 }
 
 func (u *underWay[T]) remove(key streamKey, g *groups.Group, transfer *T) {
