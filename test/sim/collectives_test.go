@@ -11,8 +11,11 @@ import (
 
 func playCollective(s *session, g *group, shared dice) error {
 	c := newParticipant(s, g, shared)
-	return pick(shared, c.barrier, c.localBarrier, c.broadcast, c.broadcastInto, c.allGather, c.allGatherInto, c.reduceInts, c.reduceFloats,
-		c.allToAll, c.gather, c.scatter, c.allGatherTyped, c.reduce, c.reduceScatter)()
+	first := []func() error{c.barrier, c.localBarrier, c.broadcast, c.broadcastInto, c.allGather, c.allGatherInto, c.reduceInts, c.reduceFloats}
+	if s.job.oldRank != noRank {
+		return pick(shared, append(first, c.tooNew, c.tooNew)...)()
+	}
+	return pick(shared, append(first, c.allToAll, c.gather, c.scatter, c.allGatherTyped, c.reduce, c.reduceScatter)...)()
 }
 
 func newParticipant(s *session, g *group, shared dice) participant {
@@ -96,12 +99,12 @@ func (c participant) allGather() error {
 
 func (c participant) allGatherInto() error {
 	each := c.size() / c.g.Size()
-	var want []byte
+	want := make([]byte, 0, each*c.g.Size())
 	for rank := range c.g.Size() {
 		want = append(want, c.part(rank, each)...)
 	}
 	all := make([]byte, len(want))
-	copy(all[each*c.g.Rank():], c.part(c.g.Rank(), each))
+	copy(all[each*c.g.Rank():], want[each*c.g.Rank():][:each])
 	err := c.do(c.g, fmt.Sprintf("all-gather %d bytes each in place", each), func() error { return c.g.AllGatherInto(c.ctx, all) })
 	return c.result(err, "all-gather in place", all, want)
 }
@@ -109,23 +112,34 @@ func (c participant) allGatherInto() error {
 // integers returns a reduction, this rank's values for it, and its result.
 func (c participant) integers(count int) (op muster.ReduceOp, values, want []int64) {
 	op, salt := pick(c.shared, muster.Sum, muster.Min, muster.Max), c.shared.Int64()
-	value := func(rank, i int) int64 { return salt * int64(rank+1) * int64(i+rank+1) }
 	values, want = make([]int64, count), make([]int64, count)
-	for i := range count {
-		result := value(0, i)
-		for rank := 1; rank < c.g.Size(); rank++ {
-			switch v := value(rank, i); op {
-			case muster.Sum:
-				result += v
-			case muster.Min:
-				result = min(result, v)
-			case muster.Max:
-				result = max(result, v)
-			}
+	for rank := range c.g.Size() {
+		stride := salt * int64(rank+1)
+		if rank == c.g.Rank() {
+			fold(muster.Sum, values, stride*int64(rank+1), stride)
 		}
-		values[i], want[i] = value(c.g.Rank(), i), result
+		if rank == 0 {
+			fold(muster.Sum, want, stride, stride)
+		} else {
+			fold(op, want, stride*int64(rank+1), stride)
+		}
 	}
 	return op, values, want
+}
+
+// fold combines each element with one of a series that starts at value.
+func fold(op muster.ReduceOp, into []int64, value, stride int64) {
+	for i, old := range into {
+		switch op {
+		case muster.Sum:
+			into[i] = old + value
+		case muster.Min:
+			into[i] = min(old, value)
+		case muster.Max:
+			into[i] = max(old, value)
+		}
+		value += stride
+	}
 }
 
 func (c participant) reduceInts() error {

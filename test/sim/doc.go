@@ -21,6 +21,7 @@
 //   - recovery: once the faults stop, the group forms again and finishes.
 //   - success: Run returns nil only where work has, in an epoch where every rank's
 //     has. A further Run works, in epochs of its own.
+//   - levels: beside a rank of the first release, a newer collective fails and names it.
 //   - leaks: no goroutine, actor, timer or socket is left at the end.
 //
 // The elastic_*_test.go files run jobs with MinSize, AnyRank and StuckTimeout, under a
@@ -35,6 +36,8 @@
 //   - resize: AllowResize has one result on all ranks, which is nil unless somebody
 //     waits. In the end all who can join or leave have.
 //   - departures: only those that were planned, and one host at a time.
+//   - checkpoints: all ranks restore the bytes of one Save, which is the last unless
+//     too many were lost, and never one that was passed over. CatchUp agrees.
 //   - recovery: a job that rule 23 keeps from forming says what it waits for.
 //
 // The scene_*_test.go files direct single jobs step by step on the same network,
@@ -42,9 +45,13 @@
 //
 // To choose seeds, and to see the whole trace of each:
 //
-//	go test ./test/sim -seeds 1000-1999
-//	go test ./test/sim -seeds 1234 -trace -v
+//	make soak-sim SEEDS=1-200000
+//	go test ./test/sim -run Simulation -seeds 1234 -cpu 1 -fulltrace -v
 //
-// A seed does not fix the order in which Go runs goroutines, so a rare failure
-// may need -count to come back.
+// With -cpu 1 and without -race, a seed also governs muster's own randomness, and most
+// seeds give the same trace every time: TestSeedsRepeat counts them. What is left is Go's
+// choice between ready cases of a select and between timers of one instant, the order in
+// which it cancels contexts, and its preemption of a goroutine.
+// So a failure may need -count to come back. With more threads, or with -race,
+// goroutines interleave in ways that one thread never shows.
 package sim

@@ -25,6 +25,7 @@ var elasticFaults = []elasticFault{
 	{"a hang", (*fleet).hang},
 	{"an eviction", (*fleet).evict},
 	{"a pause", (*fleet).pause},
+	{"an interruption", (*fleet).terminate},
 	{"an arrival", (*fleet).arrive},
 	{"a partition", (*fleet).partition},
 	{"a partition", (*fleet).partition},
@@ -154,8 +155,22 @@ func (f *fleet) evict(living []*worker) bool {
 
 func (f *fleet) pause(living []*worker) bool {
 	w := pick(f.dice, living...)
-	w.strike(f.lasting(w.String()+" is paused", w.freeze()))
+	// A short pause excuses no blame.
+	if length := f.lasting(w.String()+" is paused", w.freeze()); length > blip/2 {
+		w.strike(length)
+	}
 	return true
+}
+
+// terminate ends the context of a worker's Run, as SIGTERM does.
+func (f *fleet) terminate(living []*worker) bool {
+	if f.runs > 0 {
+		w := pick(f.dice, living...)
+		f.note("fault", "the context of %v ends", w)
+		w.strike(forever)
+		w.interrupt()
+	}
+	return f.runs > 0
 }
 
 func (f *fleet) arrive([]*worker) bool {
@@ -191,6 +206,8 @@ func (f *fleet) split(far []*machine, second *machine) (end func()) {
 		}
 		f.startRoot(second)
 	}
+	record := &partitionRecord{far, forever}
+	f.ledger.partitions = append(f.ledger.partitions, record)
 	var heals []func()
 	for _, m := range f.machines {
 		for _, other := range far {
@@ -209,6 +226,7 @@ func (f *fleet) split(far []*machine, second *machine) (end func()) {
 	}
 	return func() {
 		heal()
+		record.until = now()
 		if f.astray, f.ledger.splitUntil = nil, now(); second != nil {
 			f.keepOneRoot(second)
 		}

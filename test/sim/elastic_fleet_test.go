@@ -49,7 +49,7 @@ func newFleet(p *elasticPlan, unused []*actor.ActorSystem, log *trace) *fleet {
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.overseer.fleet, f.ledger.fleet = f, f
 	var err error
-	if f.id, err = muster.NewID(rootName, "secret"); err != nil {
+	if f.id, err = muster.NewID(rootName, newSecret()); err != nil {
 		panic(err)
 	}
 	for range p.hosts {

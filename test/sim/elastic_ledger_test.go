@@ -21,8 +21,10 @@ type ledger struct {
 	*fleet
 	epochs []*epochRecord
 	// latest is the last epoch to have completed its first collective.
-	latest   *epochRecord
-	finishes int
+	latest     *epochRecord
+	finishes   int
+	state      savedState
+	partitions []*partitionRecord
 	// void is set once the job has met what the rules make no promise about.
 	void bool
 	// beganAgain is set once a root has formed an epoch in ignorance of the last.
@@ -48,7 +50,9 @@ type epochRecord struct {
 	latestAt map[int]*epochRecord
 	resized  map[int]bool // by step
 	evicted  *worker
-	finished bool
+	// restored and caughtUp are what the first rank to finish those calls got.
+	restored, caughtUp *mark
+	finished           bool
 }
 
 func (e *epochRecord) String() string {
@@ -239,12 +243,31 @@ func (l *ledger) checkFailure(w *worker, err error) {
 		len(slices.DeleteFunc(slices.Clone(e.workers), func(w *worker) bool { return l.struck(w, e.enteredAt) })) <= 1:
 		// The last one left cannot tell that from the loss of all the others.
 	default:
-		for rank, m := range e.members {
-			if blamed := e.workers[rank]; slices.Contains(failure.Ranks, m.Rank) && !l.struck(blamed, e.enteredAt) && !l.excused(e) {
-				l.violate("blame", "%v blames %v in %v: %v", w, blamed, e, err)
+		for _, seat := range failure.Ranks {
+			l.total.count("accusations checked")
+			rank := slices.IndexFunc(e.members, func(m muster.Member) bool { return m.Rank == seat })
+			if rank < 0 || !l.atFault(e.workers[rank], e) && !l.excused(e) {
+				l.violate("blame", "%v blames seat %d in %v: %v", w, seat, e, err)
 			}
 		}
 	}
+}
+
+// partitionRecord is a time in which the machines of far were cut off from all others.
+type partitionRecord struct {
+	far   []*machine
+	until time.Duration
+}
+
+// atFault is stricter than struck: a partition counts only if it ran through the epoch,
+// or may have kept the news of the epoch from the worker.
+func (l *ledger) atFault(w *worker, e *epochRecord) bool {
+	return w.struckUntil >= e.enteredAt-aftermath || slices.ContainsFunc(l.partitions, func(p *partitionRecord) bool {
+		apart := func(other *worker) bool {
+			return slices.Contains(p.far, other.machine) != slices.Contains(p.far, w.machine)
+		}
+		return p.until >= e.enteredAt-aftermath && (e.completedAt == forever || slices.ContainsFunc(e.workers, apart))
+	})
 }
 
 // excused reports whether an epoch may be one that some of its members never entered,

@@ -11,9 +11,9 @@ import (
 	"github.com/muster/muster/internal/testkit/memnet"
 )
 
-func TestElasticSimulation(t *testing.T) {
-	simulateSeeds(t, func(seed uint64) scenario { return newElasticPlan(seed) })
-}
+func TestElasticSimulation(t *testing.T) { simulateSeeds(t, drawElastic) }
+
+func drawElastic(seed uint64) scenario { return newElasticPlan(seed) }
 
 // elasticPlan is what a seed decides about a job that changes size.
 type elasticPlan struct {
@@ -28,6 +28,8 @@ type elasticPlan struct {
 	hostedRoot                   bool
 	runs                         int // how often each worker calls Run; 0 for Join and Rejoin
 	allowsResize                 bool
+	startsCalls                  bool // where it could make blocking ones
+	copies                       int  // of each checkpoint, or 0 for none
 
 	// A supervisor always tells the root who has died. It may also know who lives, and
 	// tell a new root the last epoch.
@@ -50,6 +52,8 @@ func newElasticPlan(seed uint64) *elasticPlan {
 		hostedRoot:     d.oneIn(6),
 		runs:           pick(d, 0, 1, 1, 2),
 		allowsResize:   !d.oneIn(4),
+		startsCalls:    d.oneIn(3),
+		copies:         pick(d, 0, 0, 0, 0, 1, 2, 2, 3),
 		knowsLiving:    d.oneIn(2),
 		knowsEpoch:     d.oneIn(2),
 		net:            memnet.Config{Seed: seed, Delay: pick(d, 0, 50*time.Microsecond, 2*time.Millisecond)},
@@ -72,10 +76,11 @@ func newElasticPlan(seed uint64) *elasticPlan {
 }
 
 func (p *elasticPlan) String() string {
-	return fmt.Sprintf("%d to %d ranks on %d hosts, wanting %v of which %d late; vacancy %v, stuck %v; hosted root %t, %d runs, resizes %t; "+
+	return fmt.Sprintf("%d to %d ranks on %d hosts, wanting %v of which %d late; vacancy %v, stuck %v; hosted root %t, %d runs, resizes %t, "+
+		"starts calls %t, %d copies; "+
 		"supervised %t (knows the living %t, the epoch %t); delay %v",
 		p.minSize, p.size, p.hosts, p.wants, p.latecomers, p.vacancyTimeout, p.stuckTimeout, p.hostedRoot, p.runs, p.allowsResize,
-		p.supervised, p.knowsLiving, p.knowsEpoch, p.net.Delay)
+		p.startsCalls, p.copies, p.supervised, p.knowsLiving, p.knowsEpoch, p.net.Delay)
 }
 
 // mostProcesses allows for each fault to cost every worker, and the root twice.

@@ -33,7 +33,7 @@ func (d *directed) run(t *testing.T) {
 			}
 			f.await(patience, func() bool { return f.ledger.faultsEnd < now() })
 		}
-		simulate(t, seed, d, &directedSystems, &tally{})
+		simulate(t, seed, d, &directedSystems, &trace{total: &tally{}})
 	}
 }
 
@@ -191,6 +191,7 @@ func TestMemberThatHasBeenToAnotherRootCarriesNoJobOnAtTheFirst(t *testing.T) {
 		})
 		time.Sleep(2 * failureTimeout)
 		f.locked(func() { // one moves back, and is cut off from the other
+			f.ledger.partitions = append(f.ledger.partitions, &partitionRecord{[]*machine{strays.machine}, now() + 5*failureTimeout})
 			heals[0]()
 			delete(f.astray, strays.machine)
 			heals = append(heals, f.net.Cut(second.addr, strays.machine.addr),

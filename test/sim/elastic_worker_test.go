@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/checkpoint"
 	"github.com/muster/muster/internal/starts"
 )
 
@@ -18,10 +18,6 @@ const (
 	firstWorkerPort = 20000
 )
 
-// startsMade keeps each start apart from all others in the test's process, which
-// remembers their finishes.
-var startsMade atomic.Uint64
-
 // worker is a process with one rank. The fleet's lock guards what changes.
 type worker struct {
 	*process
@@ -29,6 +25,9 @@ type worker struct {
 	index, slot int
 	start       starts.Start
 	interrupt   context.CancelFunc
+	// Only its own goroutine uses these.
+	store    *checkpoint.Store // nil if the job keeps no state
+	progress mark
 
 	epoch *epochRecord // the last that it has entered
 	since uint64
@@ -78,7 +77,7 @@ func (f *fleet) fill(slot int) {
 	if w.process = f.newProcess(f.hosts[slot%len(f.hosts)], func(any) {}); w.process == nil {
 		return
 	}
-	w.start = starts.Of(f.id, f.wants[slot], f.size, fmt.Sprint("start-", startsMade.Add(1)))
+	w.start = starts.Of(f.id, f.wants[slot], f.size, fmt.Sprint("start-", w.index))
 	w.ctx, w.interrupt = context.WithCancel(f.ctx)
 	if f.workers = append(f.workers, w); w.hostsRoot() {
 		f.named, f.rootsStarted = w.machine, f.rootsStarted+1
@@ -122,6 +121,9 @@ func (w *worker) live() error {
 		FailureTimeout: failureTimeout, VacancyTimeout: f.vacancyTimeout, StuckTimeout: f.stuckTimeout,
 		Logger: w.logger(f.trace, w.String()), System: w.system,
 		Net: muster.NetSettings{Transport: resolver{w.process, f, firstWorkerPort + w.index}},
+	}
+	if f.copies > 0 {
+		w.store = checkpoint.New(checkpoint.Config{Copies: f.copies})
 	}
 	if f.runs == 0 {
 		return w.call("join, work and close", func() error { return w.joinAndRejoin(cfg) })
@@ -198,10 +200,7 @@ func (w *worker) work(ctx context.Context, g *muster.Group) error {
 func (w *worker) step(ctx context.Context, g *muster.Group, step int) (last bool, err error) {
 	w.obey(beforeSend, g)
 	token := fmt.Sprint(g.Epoch(), "/", step)
-	if err := g.Send(ctx, (g.Rank()+1)%g.Size(), 0, []byte(token)); err != nil {
-		return false, err
-	}
-	got, err := g.Recv(ctx, (g.Rank()+g.Size()-1)%g.Size(), 0)
+	got, err := w.passOn(ctx, g, []byte(token))
 	if err != nil {
 		return false, err
 	}
@@ -224,11 +223,26 @@ func (w *worker) step(ctx context.Context, g *muster.Group, step int) (last bool
 	if slices.ContainsFunc(all, func(theirs []int64) bool { return theirs[2] == 1 }) {
 		return true, nil
 	}
-	if w.fleet.allowsResize {
+	if err = w.keepState(ctx, g, step); err == nil && w.fleet.allowsResize {
 		err = g.AllowResize(ctx)
 		w.judge(func(l *ledger) { l.checkVote(w, step, err) })
 	}
 	return false, err
+}
+
+func (w *worker) passOn(ctx context.Context, g *muster.Group, token []byte) (muster.Message, error) {
+	to, from := (g.Rank()+1)%g.Size(), (g.Rank()+g.Size()-1)%g.Size()
+	if w.fleet.startsCalls {
+		arrival := g.StartRecvInto(ctx, from, 0, make([]byte, 2*len(token)))
+		if err := muster.WaitAll(g.StartSend(ctx, to, 0, token), arrival); err != nil {
+			return muster.Message{}, err
+		}
+		return arrival.Wait()
+	}
+	if err := g.Send(ctx, to, 0, token); err != nil {
+		return muster.Message{}, err
+	}
+	return g.Recv(ctx, from, 0)
 }
 
 // askWhy interrupts a worker that waits, whose error must then say what for.

@@ -15,7 +15,7 @@ func collectiveOf(s *session, g *group, shared dice, valid bool) error {
 	if !valid {
 		root, op, parts = outOfRange, muster.ReduceOp(99), append(parts, nil)
 	}
-	return pick(shared,
+	calls := []func() error{
 		func() error { _, err := g.Broadcast(s.ctx, root, []byte("stale")); return err },
 		func() error { return g.BroadcastInto(s.ctx, root, make([]byte, 8)) },
 		func() error { return muster.AllReduce(s.ctx, g.Group, values, op) },
@@ -25,7 +25,11 @@ func collectiveOf(s *session, g *group, shared dice, valid bool) error {
 		func() error { _, err := muster.Gather(s.ctx, g.Group, root, values); return err },
 		func() error { _, err := muster.Scatter(s.ctx, g.Group, root, parts); return err },
 		func() error { _, err := muster.AllToAll(s.ctx, g.Group, parts); return err },
-	)()
+	}
+	if s.job.oldRank != noRank {
+		calls = calls[:4] // the first release's
+	}
+	return pick(shared, calls...)()
 }
 
 // playBadInput has every member pass invalid arguments. No call may succeed, and the

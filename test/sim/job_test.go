@@ -71,7 +71,7 @@ func newJob(p *plan, unused []*actor.ActorSystem, log *trace) *job {
 		j.rootMachine = &machine{name: "root", addr: testAddr(100)}
 	}
 	var err error
-	if j.id, err = muster.NewID(netip.AddrPortFrom(j.rootMachine.addr, rootPort).String(), "secret"); err != nil {
+	if j.id, err = muster.NewID(netip.AddrPortFrom(j.rootMachine.addr, rootPort).String(), newSecret()); err != nil {
 		panic(err)
 	}
 	return j

@@ -19,6 +19,7 @@ type plan struct {
 	machines [][]int  // the ranks of each; several share an endpoint
 	hosts    []string // Config.Host by rank, which need not follow the machines
 
+	oldRank      int // the one that is of the first release, or noRank
 	hostedRoot   bool
 	useRun       bool // Run, or else Join and Rejoin
 	stages       int  // how often each rank calls Run
@@ -70,6 +71,9 @@ func newPlan(seed uint64) *plan {
 	}
 	p.rootAborts = !p.hostedRoot && d.oneIn(6)
 	p.stages = pick(d, 1, 1, 2, 3)
+	if p.oldRank = noRank; d.oneIn(8) {
+		p.oldRank = d.IntN(p.size)
+	}
 	return p
 }
 
@@ -77,8 +81,8 @@ func newPlan(seed uint64) *plan {
 func (p *plan) mostProcesses() int { return len(p.machines) + 1 + len(p.faults) + 1 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("machines %v, hosts %.3s, hosted root %t, Run %t (%d times), SplitShare %t, MaxUnmatched %d, network %+v",
-		p.machines, p.hosts, p.hostedRoot, p.useRun, p.stages, p.splitShare, p.maxUnmatched, p.net)
+	return fmt.Sprintf("machines %v, hosts %.3s, old rank %d, hosted root %t, Run %t (%d times), SplitShare %t, MaxUnmatched %d, network %+v",
+		p.machines, p.hosts, p.oldRank, p.hostedRoot, p.useRun, p.stages, p.splitShare, p.maxUnmatched, p.net)
 }
 
 // dice are for one goroutine.
@@ -98,9 +102,10 @@ func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 // scale returns 1 to limit, with each order of magnitude as likely as the next.
 func (d dice) scale(limit int) int { return int(math.Pow(float64(limit), d.Float64())) }
 
-// upTo is scale for times, from a microsecond.
+// upTo is scale for times, from a microsecond. Two are hardly ever equal, since timers
+// that are due together fire in random order.
 func (d dice) upTo(limit time.Duration) time.Duration {
-	return time.Duration(d.scale(int(limit/time.Microsecond))) * time.Microsecond
+	return time.Duration(d.scale(int(limit/time.Microsecond)))*time.Microsecond + time.Duration(d.IntN(1000))
 }
 
 // size returns the length of a payload: mostly small, now and then many chunks.

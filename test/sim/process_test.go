@@ -31,6 +31,9 @@ type process struct {
 	endpoint *muster.Endpoint // if it runs several ranks
 	ctx      context.Context
 
+	// alter, if set, may change each message before an actor gets it.
+	alter func(message any)
+
 	frozen, starved, logStalled stall
 }
 
@@ -56,7 +59,7 @@ func (j *job) processOn(m *machine) *process {
 // startProcess needs j.mu.
 func (j *job) startProcess(m *machine) *process {
 	ctx, cancel := context.WithCancel(j.ctx)
-	p := &process{Process: j.net.Start(m.addr), machine: m, ctx: ctx}
+	p := &process{Process: j.net.Start(m.addr), machine: m, ctx: ctx, alter: j.ageCheckIn}
 	p.system = j.newSystem(p)
 	m.process = p
 	if len(m.ranks) > 1 {

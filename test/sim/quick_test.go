@@ -2,4 +2,8 @@
 
 package sim
 
-const defaultSeeds = "1-300"
+const (
+	defaultSeeds = "1-300"
+	maxFailures  = 10
+	mostRepeats  = 30
+)

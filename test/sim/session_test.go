@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -208,9 +208,19 @@ func (s *session) payload(label string, size int) []byte {
 	label = s.stamp + " " + label + "|"
 	data := make([]byte, size)
 	if n := copy(data, label); n < size {
-		_, _ = rand.NewChaCha8(sha256.Sum256([]byte(label))).Read(data[n:]) // it cannot fail
+		sum := sha256.Sum256([]byte(label))
+		fillWithNoise(data[n:], binary.LittleEndian.Uint64(sum[:]))
 	}
 	return data
+}
+
+// fillWithNoise writes words that differ with their place and with the seed.
+func fillWithNoise(data []byte, seed uint64) {
+	for ; len(data) >= 8; data = data[8:] {
+		binary.LittleEndian.PutUint64(data, seed^seed>>32)
+		seed += 0x9e3779b97f4a7c15
+	}
+	copy(data, binary.LittleEndian.AppendUint64(nil, seed))
 }
 
 func (s *session) expect(invariant, what string, got, want []byte) error {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/cryptotest"
 	"testing/synctest"
 	"time"
 
@@ -21,12 +22,11 @@ import (
 
 var (
 	seedsFlag = flag.String("seeds", defaultSeeds, "the seed, or the range `first-last`, to simulate")
-	traceFlag = flag.Bool("trace", false, "print every run's whole trace, not just the end of a failed one")
+	traceFlag = flag.Bool("fulltrace", false, "print every run's whole trace, not just the end of a failed one")
 )
 
 const (
-	maxFailures = 10
-	shortSeeds  = 60 // under -short
+	shortSeeds = 60 // under -short
 	// A run takes well under a second. One that takes minutes spins, or waits
 	// for a mutex, and either keeps the fake clock from advancing.
 	realTimeLimit = 3 * time.Minute
@@ -42,13 +42,17 @@ type scenario interface {
 
 func (p *plan) play(unused []*actor.ActorSystem, log *trace) { newJob(p, unused, log).run() }
 
-func TestSimulation(t *testing.T) {
-	simulateSeeds(t, func(seed uint64) scenario { return newPlan(seed) })
-}
+func TestSimulation(t *testing.T) { simulateSeeds(t, drawFixed) }
 
-func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
-	t.Setenv("GODEBUG", "tracebacklabels=1")          // a crash names its seed
-	defer debug.SetGCPercent(debug.SetGCPercent(400)) // runs are all garbage, and this saves time
+func drawFixed(seed uint64) scenario { return newPlan(seed) }
+
+var secretsMade atomic.Uint64
+
+// newSecret keeps a job apart from all others in the test's process, which remembers
+// their finishes.
+func newSecret() string { return fmt.Sprint("secret-", secretsMade.Add(1)) }
+
+func seedRange(t *testing.T) (first, last uint64) {
 	from, to, _ := strings.Cut(*seedsFlag, "-")
 	first, errFirst := strconv.ParseUint(from, 10, 32)
 	last, errLast := strconv.ParseUint(cmp.Or(to, from), 10, 32)
@@ -58,6 +62,14 @@ func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
 	if testing.Short() {
 		last = min(last, first+shortSeeds-1)
 	}
+	return first, last
+}
+
+// simulateSeeds runs as many seeds at once as there are threads.
+func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
+	t.Setenv("GODEBUG", "tracebacklabels=1")          // a crash names its seed
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // runs are all garbage, and this saves time
+	first, last := seedRange(t)
 	var (
 		workers         sync.WaitGroup
 		taken, failures atomic.Uint64
@@ -65,15 +77,10 @@ func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			var systems systemPool
-			for failures.Load() < maxFailures {
-				seed := first + taken.Add(1) - 1
-				if seed > last {
-					return
-				}
-				if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { simulate(t, seed, draw(seed), &systems, &total) }) {
+			r := newRunner(t, draw, &total)
+			for seed := first + taken.Add(1) - 1; seed <= last && failures.Load() < maxFailures; seed = first + taken.Add(1) - 1 {
+				if r.run(t, seed).failed() {
 					failures.Add(1)
-					systems = systemPool{} // they may hold actors of the failed run
 				}
 			}
 		})
@@ -82,18 +89,53 @@ func simulateSeeds(t *testing.T, draw func(seed uint64) scenario) {
 	t.Logf("seeds %d-%d:\n%v", first, last, &total)
 }
 
-func simulate(t *testing.T, seed uint64, p scenario, systems *systemPool, total *tally) {
+// A runner runs one seed after another.
+type runner struct {
+	draw    func(seed uint64) scenario
+	total   *tally
+	systems systemPool
+	// sweeper is set if the process has one thread. It then has one runner, and a seed
+	// can govern the process's randomness.
+	sweeper *sweeper
+}
+
+func newRunner(t *testing.T, draw func(seed uint64) scenario, total *tally) *runner {
+	r := &runner{draw: draw, total: total}
+	if runtime.GOMAXPROCS(0) == 1 {
+		r.sweeper = newSweeper(t)
+		startWithDeepStacks(t)
+	}
+	return r
+}
+
+func (r *runner) run(t *testing.T, seed uint64) *trace {
+	log := &trace{total: r.total}
+	passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		p := r.draw(seed)
+		if r.sweeper != nil {
+			r.systems.take(p.mostProcesses()) // making one draws a random name
+			r.sweeper.sweep()
+			cryptotest.SetGlobalRandom(t, seed)
+		}
+		simulate(t, seed, p, &r.systems, log)
+	})
+	if !passed {
+		r.systems = nil // they may hold actors of the failed run
+	}
+	return log
+}
+
+func simulate(t *testing.T, seed uint64, p scenario, systems *systemPool, log *trace) {
 	defer time.AfterFunc(realTimeLimit, func() {
 		panic(fmt.Sprintf("seed %d: the fake clock is stuck\n%s", seed, stacksOf(seed)))
 	}).Stop()
-	log := &trace{total: total}
 	defer func() {
 		if r := recover(); r != nil { // synctest found goroutines that can never end
 			log.violate("leaks", "%v\n%s", r, stacksOf(seed))
 		}
 		switch {
 		case log.failed():
-			t.Errorf("seed %d: %v\n%s\nTo repeat: go test ./test/sim -run %[4]s -seeds %[1]d -trace", seed, p, log.report(*traceFlag), t.Name())
+			t.Errorf("seed %d: %v\n%s\nTo repeat: go test ./test/sim -run %[4]s -seeds %[1]d -cpu 1 -count 10 -failfast -fulltrace", seed, p, log.report(*traceFlag), t.Name())
 		case *traceFlag:
 			t.Logf("seed %d: %v\n%s", seed, p, log.report(true))
 		}

@@ -2,4 +2,10 @@
 
 package sim
 
-const defaultSeeds = "1-20000"
+import "math"
+
+const (
+	defaultSeeds = "1-20000"
+	maxFailures  = math.MaxUint64
+	mostRepeats  = 1000
+)

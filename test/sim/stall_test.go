@@ -66,6 +66,9 @@ func (p *process) spawn(system *actor.ActorSystem, id string, props *actor.Props
 			p.starved.wait(p.Crashed())
 		}
 		p.frozen.wait(p.Crashed())
+		if p.alter != nil {
+			p.alter(message)
+		}
 	})
 	inherited := func(actor.SpawnFunc) actor.SpawnFunc { return p.spawn }
 	return actor.DefaultSpawner(system, id, props.Clone(stalling, actor.WithSpawnMiddleware(inherited)), parent)

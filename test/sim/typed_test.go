@@ -53,6 +53,9 @@ func (c participant) collect(what string, want [][]byte, call func() ([][]byte, 
 		got, err = call()
 		return err
 	})
+	if err == nil && slices.EqualFunc(got, want, bytes.Equal) {
+		return nil
+	}
 	border := []byte("<border>")
 	return c.result(err, what, bytes.Join(append(got, nil), border), bytes.Join(append(slices.Clone(want), nil), border))
 }
