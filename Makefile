@@ -6,9 +6,11 @@ TAGS := cluster,compat,soak
 NESTED := $(patsubst %/go.mod,%,$(wildcard */go.mod */*/go.mod))
 MODULES := . $(NESTED)
 FUZZTIME ?= 20s
+SEEDS ?= 1-20000
+FAULTS ?= 3000
 
 .DEFAULT_GOAL := build
-.PHONY: help build demo test test-norace test-modules test-arm64 test-cluster prterun test-compat test-protoactor apidiff soak fuzz bench bench-checkpoint bench-recovery bench-scale lint lint-portable vet generate tidy dist clean
+.PHONY: help build demo test test-norace test-modules test-arm64 test-cluster prterun test-compat test-protoactor apidiff soak soak-sim soak-cluster fuzz bench bench-checkpoint bench-recovery bench-scale lint lint-portable vet generate tidy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -55,8 +57,14 @@ apidiff: bin/apidiff ## Check that programs written for the first release still 
 bin/apidiff: tools/go.mod
 	go -C tools build -o ../$@ golang.org/x/exp/cmd/apidiff
 
-soak: ## Run the long fault simulation, then real kills and pauses
-	go test -tags soak -count 1 -timeout 2h -v ./test/sim/... ./test/soak/...
+soak: soak-sim soak-cluster ## Run the next two, and then kills and pauses on one host
+	go test -tags soak -count 1 -timeout 2h -v ./test/soak/...
+
+soak-sim: ## Simulate faults for each of SEEDS, on all cores
+	tools/soak-sim.sh $(SEEDS)
+
+soak-cluster: ## Inflict FAULTS on real processes on three hosts; needs root. ARGS="-parallel 4" runs more jobs at once
+	go test -C test/cluster -tags cluster -timeout 6h -run Soak -soak.faults $(FAULTS) $(ARGS)
 
 fuzz: ## Run every fuzz target for FUZZTIME
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \

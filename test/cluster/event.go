@@ -17,7 +17,8 @@ type Kind string
 
 // The kinds of event.
 const (
-	Formed Kind = "formed" // it has exchanged data with every rank
-	Lost   Kind = "lost"   // the epoch ended with ErrLost
-	Failed Kind = "failed" // it gives up
+	Formed   Kind = "formed"   // it has exchanged data with every rank
+	Lost     Kind = "lost"     // the epoch ended with ErrLost
+	Failed   Kind = "failed"   // it gives up
+	Finished Kind = "finished" // its Run has returned nil
 )

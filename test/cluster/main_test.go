@@ -15,7 +15,7 @@ import (
 
 const checkout = "../.."
 
-// binDir holds muster and the probe, and comes first in every host's PATH.
+// binDir holds muster, the probe and the soaker, and comes first in every host's PATH.
 var binDir string
 
 func TestMain(m *testing.M) {
@@ -34,7 +34,7 @@ func buildAndRun(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { _ = os.RemoveAll(binDir) }()
-	if out, err := exec.Command("go", "build", "-o", binDir, "./probe", checkout+"/cmd/muster").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", binDir, "./probe", "./soaker", checkout+"/cmd/muster").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	// Debian lets either MPI own these names. MPICH looks for its proxy beside itself.

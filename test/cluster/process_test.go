@@ -24,6 +24,8 @@ type process struct {
 	cmd    *exec.Cmd
 	log    string // the file with its stdout and stderr
 	exited chan struct{}
+	// followed is set if the test shows the output itself.
+	followed bool
 }
 
 // start starts a script with extra NAME=value variables. The shell hands its
@@ -45,7 +47,7 @@ func (h *host) start(script string, env ...string) *process {
 		close(p.exited)
 	}()
 	h.t.Cleanup(func() {
-		if out := p.output(); out != "" && (h.t.Failed() || testing.Verbose()) {
+		if out := p.output(); out != "" && !p.followed && (h.t.Failed() || testing.Verbose()) {
 			h.t.Logf("%s\n%s", p.name, out)
 		}
 	})
