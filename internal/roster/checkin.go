@@ -132,6 +132,7 @@ func disagreement(first, second *claim) *wire.Refusal {
 
 // place sends a claim to a seat or to the lobby.
 func (r *admission) place(c *claim, now time.Time) {
+	wasElastic := r.elastic()
 	if before := r.lobby.enter(c); before != nil && r.lobby.waits(before) {
 		r.dropSpare(before)
 	} else if before != nil && before.rank >= 0 && r.seats[before.rank].holder == before {
@@ -141,6 +142,9 @@ func (r *admission) place(c *claim, now time.Time) {
 		c.HeardOf = nil // nobody carries that on
 	}
 	if r.lineage.learn(c) {
+		r.forgetRivalEpoch()
+		r.unseatLeftOut()
+	} else if r.elastic() && !wasElastic && !r.lineage.own {
 		r.unseatLeftOut()
 	}
 	if r.lineage.recognize(c); !r.elastic() || r.lineage.isMember(c) {
@@ -177,13 +181,18 @@ func (r *admission) recallMembers(now time.Time) {
 	}
 }
 
-// unseatLeftOut is for a root that has just heard of a later epoch.
-func (r *admission) unseatLeftOut() {
+// forgetRivalEpoch is for a root that has just heard of a later epoch.
+func (r *admission) forgetRivalEpoch() {
 	for i := range r.seats {
 		if s := &r.seats[i]; s.last.epoch == r.lineage.number { // in an epoch that only had the same number
 			s.last = tenure{}
 		}
 	}
+}
+
+// unseatLeftOut is for a root that has just heard of a later epoch, or that another
+// root's epochs may have left somebody out.
+func (r *admission) unseatLeftOut() {
 	r.each(func(s *seat) {
 		switch c := s.holder; {
 		case r.lineage.isMember(c) || !r.elastic():

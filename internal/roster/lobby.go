@@ -15,7 +15,7 @@ import (
 type lobby struct {
 	spares   map[*claim]bool
 	arrivals int
-	// used is set once the job has had a claim to any seat.
+	// used is set once the job has had a claim to any seat, here or at another root.
 	used bool
 
 	sparesAt map[uint64]map[*claim]bool // by endpoint
@@ -56,17 +56,23 @@ func (l *lobby) enter(c *claim) (before *claim) {
 	}
 	if c.GetAnySeat() {
 		l.index(c)
+	} else if c.GetMinSize() == c.GetSize() { // stated only after an epoch that had such claims
+		l.use()
 	}
 	return before
 }
 
-func (l *lobby) index(c *claim) {
+func (l *lobby) use() {
 	if !l.used {
 		*l = lobby{
 			used: true, spares: map[*claim]bool{}, sparesAt: map[uint64]map[*claim]bool{},
 			byAddr: map[Addr]*claim{}, byIncarnation: map[uint64]*claim{},
 		}
 	}
+}
+
+func (l *lobby) index(c *claim) {
+	l.use()
 	l.byAddr[c.addr], l.byIncarnation[c.GetIncarnation()] = c, c
 }
 

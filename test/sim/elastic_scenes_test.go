@@ -217,3 +217,29 @@ func TestRootRegainsItsJobOnceAllMembersAreBack(t *testing.T) {
 		f.outlive(first.workers[1])
 	}}).run(t)
 }
+
+// Nothing in these ranks' own settings tells the new root that the job has had a spare.
+func TestRankThatWasLeftOutIsANewcomerAtANewRootToo(t *testing.T) {
+	(&directed{elasticPlan{size: 2, minSize: 2, wants: []int{0, 1, anyRank}, latecomers: 1, runs: 1}, func(f *fleet, first *epochRecord) {
+		stale := first.workers[0]
+		var thaw func()
+		f.locked(func() {
+			f.fill(2)
+			stale.strike(forever)
+			thaw = stale.freeze()
+		})
+		if !f.await(patience, func() bool { return !f.ledger.latest.has(stale) }) {
+			f.violate("recovery", "the spare does not take the seat of %v", stale)
+		}
+		f.locked(func() {
+			f.replacing = false
+			f.rootOn(f.named).Crash()
+			f.ledger.latest.workers[0].kill()
+		})
+		thaw()
+		if !f.await(patience, func() bool { return f.ledger.latest.has(stale) }) {
+			f.violate("recovery", "%v does not come back", stale)
+		}
+		f.locked(func() { f.replacing, stale.struckUntil = true, now() })
+	}}).run(t)
+}

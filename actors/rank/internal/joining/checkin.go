@@ -70,7 +70,7 @@ func (j *Joiner) CheckIn(epochID uint64) {
 	if a := j.attempt; a != nil {
 		in.FormerPorts, in.HeardOf = a.formerPorts, j.last.heardOf
 	}
-	if in.LastEpochId, in.Moves = j.last.id, j.last.moves; j.elastic() {
+	if in.LastEpochId, in.Moves = j.last.id, j.last.moves; j.elastic() || j.last.elastic {
 		in.MinSize, in.AnySeat, in.Members = uint32(j.MinSize), j.Wants == messages.AnyRank, j.last.members
 		in.VacancyTimeoutNs = int64(j.VacancyTimeout)
 	}
