@@ -1,8 +1,11 @@
 package mesh
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
+	"time"
 
 	"github.com/muster/muster/internal/tlsconn"
 )
@@ -50,4 +53,25 @@ func writeFuncOf(conn net.Conn) func(fd uintptr, head, chunk []byte) (int, error
 		socket = fd
 		return session.TryWrite(head, chunk, write)
 	}
+}
+
+// rouseIfPending is for a poller that stops. It may have moved more from the socket into
+// TLS than it has taken out, and the socket will not wake the link's goroutine for that.
+func (r *reader) rouseIfPending() {
+	if session, ok := r.conn.(*tlsconn.Conn); ok && session.Pending() {
+		r.roused = true
+		_ = session.SetReadDeadline(time.Unix(1, 0)) // fails only if it is closed
+	}
+}
+
+// settleRousing takes the outcome of the goroutine's wait, and drops what rousing has added.
+func (r *reader) settleRousing(err error) error {
+	if r.roused {
+		r.roused = false
+		_ = r.conn.SetReadDeadline(time.Time{}) // fails only if it is closed
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil
+		}
+	}
+	return err
 }

@@ -44,11 +44,17 @@ func newStation(t *testing.T) *station {
 
 func (s *station) deliver(e Event) { s.events <- e }
 
-func newRootStation(t *testing.T) *station {
+func newRootStation(t *testing.T) *station { return newRootStationWith(t, messages.ID{}) }
+
+func newEncryptedRootStation(t *testing.T) *station {
+	return newRootStationWith(t, messages.ID{}.WithEncryption())
+}
+
+func newRootStationWith(t *testing.T, id messages.ID) *station {
 	t.Helper()
 	s := newStation(t)
 	var err error
-	s.Endpoint, s.own, err = NewRootEndpoint(Config{}, "127.0.0.1:0", s.deliver)
+	s.Endpoint, s.own, err = NewRootEndpoint(Config{ID: id}, "127.0.0.1:0", s.deliver)
 	noError(t, err)
 	return s
 }
@@ -86,6 +92,10 @@ func overEachSocket(t *testing.T, test func(t *testing.T, a, b *station)) {
 	for name, settings := range eachSocket(t) {
 		t.Run(name, func(t *testing.T) {
 			root := newRootStation(t)
+			test(t, root.peer(Config{Settings: settings}), root.peer(Config{Settings: settings}))
+		})
+		t.Run(name+" encrypted", func(t *testing.T) {
+			root := newEncryptedRootStation(t)
 			test(t, root.peer(Config{Settings: settings}), root.peer(Config{Settings: settings}))
 		})
 	}

@@ -29,6 +29,8 @@ func (r *reader) handBack() {
 	}
 	if r.releaseIfEmpty(); r.ended != nil {
 		r.link.cancel(r.ended) // which wakes the link's goroutine
+	} else {
+		r.rouseIfPending()
 	}
 	r.mu.Unlock()
 }
@@ -59,7 +61,7 @@ func (r *reader) canPoll() bool {
 func (r *reader) readNow(fd uintptr) {
 	r.link.in.mu.Lock()
 	defer r.link.in.mu.Unlock()
-	n, err := readFD(fd, r.room())
+	n, err := r.read(fd, r.room())
 	switch r.err = nil; {
 	case n > 0:
 		r.extend(n)

@@ -38,6 +38,8 @@ type reader struct {
 	offer ringOffer
 	// ended is why nothing more may be read.
 	ended error
+	// roused is set while a read deadline is waking the link's goroutine.
+	roused bool
 	// wokeCaller is set if the last frame was data, for which a caller may have waited.
 	wokeCaller, oneThread bool
 	onIdle                func(fd uintptr) bool
@@ -101,10 +103,10 @@ func (r *reader) await() error {
 	}
 	if err := r.raw.Read(r.onIdle); err != nil {
 		r.mu.Lock()
-		return err
+		return r.settleRousing(err)
 	}
 	r.extend(r.n)
-	return r.err
+	return r.settleRousing(r.err)
 }
 
 // tryResume reports whether the link's goroutine has work, and if so keeps r.mu.

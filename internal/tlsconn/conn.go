@@ -115,7 +115,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 // TryRead fills as much of p as it can through read, which stands for the socket and
 // does not wait. If not even one record is whole, it returns read's error. Whole
-// records may be left over, so try it before waiting for the socket. Calls must not overlap.
+// records may be left over: see Pending. Calls must not overlap.
 func (c *Conn) TryRead(p []byte, read func([]byte) (int, error)) (n int, err error) {
 	a := &c.records.attempt
 	*a = attempt{read: read}
@@ -125,7 +125,7 @@ func (c *Conn) TryRead(p []byte, read func([]byte) (int, error)) (n int, err err
 		n += got
 		a.delivered = n > 0
 	}
-	a.read = nil
+	a.read, a.paused = nil, errors.Is(err, errPause)
 	switch {
 	case n > 0:
 		return n, nil // the next call meets the error again
@@ -134,6 +134,10 @@ func (c *Conn) TryRead(p []byte, read func([]byte) (int, error)) (n int, err err
 	}
 	return 0, explain(err)
 }
+
+// Pending reports whether the last TryRead may have left bytes, or an error, that the next
+// would return without anything more from the socket.
+func (c *Conn) Pending() bool { return !c.records.attempt.paused }
 
 // explain says what it means when crypto/tls turns a record down.
 func explain(err error) error {

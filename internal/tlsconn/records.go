@@ -37,6 +37,7 @@ type attempt struct {
 	// Once the socket is drained and the caller has something, asking again would
 	// waste a system call.
 	drained, delivered bool
+	paused             bool // it has ended for want of bytes
 }
 
 func (r *records) Read(p []byte) (n int, err error) {
