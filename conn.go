@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/ordered"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
 )
 
@@ -25,6 +26,7 @@ type conn struct {
 	poller  mesh.Poller
 	ids     chan messages.Listening
 	stopped chan struct{}
+	tally   atomic.Pointer[tally.Tally]
 	// life is Run's context, or nil. The rank leaves its job when that ends.
 	life context.Context
 
@@ -141,18 +143,9 @@ func stoppedReply() messages.Reply {
 // cancelCause returns why a call's context has ended, marked if that is because the
 // rank's life has.
 func (c *conn) cancelCause(ctx context.Context) error {
-	cause := contextError(ctx)
+	cause := fault.OfContext(ctx)
 	if c.life != nil && c.life.Err() != nil && errors.Is(cause, context.Cause(c.life)) {
 		return fault.LeavingFor(cause)
 	}
 	return cause
-}
-
-// contextError returns an error that matches both ctx's error and its cause.
-func contextError(ctx context.Context) error {
-	cause := context.Cause(ctx)
-	if errors.Is(cause, ctx.Err()) {
-		return cause
-	}
-	return fault.Also(fault.New(cause, nil, "%v", cause), ctx.Err()).Err
 }

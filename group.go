@@ -138,7 +138,7 @@ func (g *Group) ended(ctx context.Context, op string) error {
 	if ctx.Err() == nil {
 		return nil
 	}
-	err := fault.New(contextError(ctx), nil, "%v", context.Cause(ctx))
+	err := fault.New(fault.OfContext(ctx), nil, "%v", context.Cause(ctx))
 	if end, ok := errors.AsType[*Error](cmp.Or(g.Err(), context.Cause(ctx))); ok && end != nil {
 		err = fault.Also(end, ctx.Err())
 	}

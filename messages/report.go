@@ -92,4 +92,7 @@ type Wait struct {
 	// have entered or, for the first second, the next ones in the schedule.
 	For   []int     `json:"for,omitempty"`
 	Since time.Time `json:"since"`
+	// UnmatchedTags are those of up to 4 messages that a receive would have taken but
+	// for its own tag.
+	UnmatchedTags []int `json:"unmatched_tags,omitempty"`
 }

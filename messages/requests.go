@@ -15,6 +15,7 @@ type Reply struct {
 	Data    []byte
 	Parts   [][]byte
 	Group   *Group
+	Stats   map[string]OpStats
 	// Stopping is set when the actor has nothing left open and stops.
 	Stopping bool
 }

@@ -53,6 +53,8 @@ func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 		return header(requests.Query, "subset", m.ID, m.Group)
 	case messages.Local:
 		return header(requests.Query, "local", m.ID, m.Group)
+	case messages.Stats:
+		return header(requests.Query, "stats", m.ID, messages.World)
 	case messages.Abort:
 		return header(requests.Abort, "abort", m.ID, m.Group)
 	case messages.Evict:
@@ -89,6 +91,9 @@ func (r *rank) onRequest(sender *actor.PID, message any) {
 		r.outbox.Refuse("rank", sender, message)
 		return
 	}
+	if header.Kind == requests.Join {
+		r.shareTally(sender)
+	}
 	if q := r.requests.Open(sender, header); q != nil {
 		r.dispatch(q, message)
 	}
@@ -107,6 +112,8 @@ func (r *rank) dispatch(q *requests.Request, message any) {
 		r.awaitEpoch(q)
 	case messages.Rejoin:
 		r.rejoin(q, view, m.Timeout)
+	case messages.Stats:
+		r.requests.Answer(q, messages.Reply{Stats: tally.ByName(r.requests.Tally.Totals())})
 	case messages.Leave:
 		r.requests.Wait(q, nil)
 		r.leave(m.Cause)

@@ -44,7 +44,7 @@ func (p *groupProxies) Cancel(job uint64) { p.set.Cancel(job) }
 func (r *rank) onResult(result proxies.Result) {
 	if inquiry, ok := r.stacks[result.ID]; ok {
 		delete(r.stacks, result.ID)
-		findings := &wire.Findings{Id: inquiry}
+		findings := &wire.Findings{Id: inquiry, Activity: r.activity()}
 		if result.Err != nil {
 			findings.Error = fault.Text(result.Err.Error())
 		}

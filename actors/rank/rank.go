@@ -4,7 +4,7 @@
 // The actor starts joining when it is spawned, and sends its parent
 // messages.Ready for each epoch and messages.Aborted for each poison of the world
 // group. It answers each request of the package messages exactly once. Until
-// Ready, only Join, Rejoin and Leave succeed.
+// Ready, only Join, Rejoin, Stats and Leave succeed.
 //
 // Poison closes all of its groups and then stops it. Stop, or a panic, is an
 // immediate loss to its peers, and after a restart it joins the next epoch as a

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/internal/roster"
 	"github.com/muster/muster/internal/runqueue"
@@ -24,9 +25,12 @@ const (
 
 // inquiry is a question from muster.Status or muster.Stacks that waits for ranks.
 type inquiry struct {
-	from       roster.Addr
-	question   *wire.Inquiry
-	answers    map[int]*wire.Activity
+	from     roster.Addr
+	question *wire.Inquiry
+	began    time.Time
+	answers  map[int]*wire.Activity
+	// rejoining has the seats of those that are between epochs, and may not know theirs.
+	rejoining  map[roster.Addr]int
 	missing    int
 	progressed bool
 	timer      *time.Timer
@@ -36,8 +40,16 @@ type inquiry struct {
 
 type inquiryDue uint64
 
+// atMost cuts a wait for ranks short at the asker's deadline.
+func (q *inquiry) atMost(wait time.Duration) time.Duration {
+	if within := time.Duration(q.question.GetWithinNs()); within > 0 {
+		return min(wait, within-time.Since(q.began))
+	}
+	return wait
+}
+
 func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
-	q, wait := &inquiry{from: from, question: question}, patience
+	q, wait := &inquiry{from: from, question: question, began: time.Now()}, patience
 	var ranks []roster.Holder
 	if question.GetStacks() {
 		addr, err := r.roster.Reach(int(question.GetRank()))
@@ -47,7 +59,13 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 		}
 		ranks, wait = []roster.Holder{{Rank: int(question.GetRank()), Addr: addr}}, stacksPatience
 	} else {
-		ranks = r.roster.Active()
+		ranks, wait = r.roster.Active(), q.atMost(patience)
+		if question.GetTotals() || question.GetCalls() > 0 {
+			q.rejoining = map[roster.Addr]int{}
+			for _, h := range r.roster.Rejoining() {
+				ranks, q.rejoining[h.Addr] = append(ranks, h), h.Rank
+			}
+		}
 	}
 	if len(r.inquiries) >= maxInquiries || r.stopping {
 		r.answer(q, "the root is too busy to answer", nil)
@@ -60,12 +78,16 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 	r.lastAsked++
 	id := r.lastAsked
 	r.inquiries[id], q.answers = q, make(map[int]*wire.Activity, len(ranks))
-	forward := &wire.Frame{Body: &wire.Frame_Inquiry{Inquiry: &wire.Inquiry{Id: id, Stacks: question.GetStacks()}}}
+	each := &wire.Inquiry{Id: id, Stacks: question.GetStacks(), Totals: question.GetTotals()}
+	if calls := min(question.GetCalls(), limits.TracedCalls); calls > 0 {
+		each.Calls = max(calls/uint32(len(ranks)), 1)
+	}
+	forward := &wire.Frame{Body: &wire.Frame_Inquiry{Inquiry: each}}
 	for _, asked := range ranks {
 		q.answers[asked.Rank] = nil
 		r.send(asked.Addr, forward, nil)
 	}
-	q.timer = runqueue.AfterFunc(wait, func() { r.self.Post(inquiryDue(id)) })
+	q.timer = runqueue.AfterFunc(max(wait, 1), func() { r.self.Post(inquiryDue(id)) })
 }
 
 // collectStacks tells the supervisor of an eviction once the rank has said where it hangs.
@@ -93,8 +115,14 @@ func (r *root) onFindings(from roster.Addr, rank int, findings *wire.Findings, p
 	if q.eviction != nil && q.from == from {
 		r.endEviction(findings.GetId(), payload)
 	}
+	if seat, ok := q.rejoining[from]; ok {
+		rank = seat
+	}
 	if answer, asked := q.answers[rank]; !asked || answer != nil {
 		return
+	}
+	if trace := findings.GetActivity().GetTrace(); trace != nil {
+		trace.RoundTripNs = int64(time.Since(q.began))
 	}
 	q.answers[rank], q.progressed = findings.GetActivity(), true
 	if q.missing--; q.missing > 0 {
@@ -117,9 +145,9 @@ func (r *root) onInquiryDue(id uint64) {
 	case q.question.GetStacks():
 		delete(r.inquiries, id)
 		r.answer(q, fmt.Sprintf("rank %d did not answer within %v: it may be frozen", q.question.GetRank(), stacksPatience), nil)
-	case q.progressed:
+	case q.progressed && q.atMost(patience) > 0:
 		q.progressed = false
-		q.timer.Reset(patience / 3)
+		q.timer.Reset(max(q.atMost(patience/3), 1))
 	default:
 		delete(r.inquiries, id)
 		r.answerStatus(q)

@@ -16,13 +16,14 @@ import (
 )
 
 // Verdict says in one line what holds the job up, and which ranks are
-// responsible, ascending. Its work is linear in the size of the report.
-func Verdict(r *messages.Report, now time.Time) (verdict string, blamed []int) {
-	verdict, culprits := judge(r, now)
+// responsible, ascending. Loads is nil, or has one for each seat. Its work is linear
+// in the size of the report.
+func Verdict(r *messages.Report, loads []Load, now time.Time) (verdict string, blamed []int) {
+	verdict, culprits := judge(r, loads, now)
 	return fault.Text(verdict), culprits.Ranks()
 }
 
-func judge(r *messages.Report, now time.Time) (string, ranges.Set) {
+func judge(r *messages.Report, loads []Load, now time.Time) (string, ranges.Set) {
 	switch {
 	case r.State == messages.JobEnded:
 		return because("the job has ended", r.Cause), inState(r, messages.RankLost)
@@ -44,10 +45,14 @@ func judge(r *messages.Report, now time.Time) (string, ranges.Set) {
 	if verdict, holders := g.holdup(); holders != nil {
 		return verdict, holders
 	}
-	if r.Resize != "" {
-		return sentence(g.blameless(), "waiting for AllowResize: "+r.Resize), nil
+	verdict, culprits := slow(r, loads)
+	if culprits == nil {
+		verdict = g.blameless()
 	}
-	return g.blameless(), nil
+	if r.Resize != "" {
+		verdict = sentence(verdict, "waiting for AllowResize: "+r.Resize)
+	}
+	return verdict, culprits
 }
 
 func forming(r *messages.Report, now time.Time) (string, ranges.Set) {

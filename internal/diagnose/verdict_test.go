@@ -128,7 +128,7 @@ func TestVerdict(t *testing.T) {
 			"rank 2 has not entered barrier #17; 2 ranks have waited 42s", "2"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			verdict, blamed := diagnose.Verdict(c.job.Report, now)
+			verdict, blamed := diagnose.Verdict(c.job.Report, nil, now)
 			if got := ranges.Of(blamed...).String(); verdict != c.verdict || got != c.blamed {
 				t.Errorf("got  %q, blaming %q\nwant %q, blaming %q", verdict, got, c.verdict, c.blamed)
 			}
@@ -161,7 +161,7 @@ func TestVerdictAgreesWithChasingEachChain(t *testing.T) {
 				ends = append(ends, rank)
 			}
 		}
-		verdict, blamed := diagnose.Verdict(j.Report, now)
+		verdict, blamed := diagnose.Verdict(j.Report, nil, now)
 		suspects := ends
 		if inCycles != nil {
 			suspects = inCycles
@@ -174,7 +174,7 @@ func TestVerdictAgreesWithChasingEachChain(t *testing.T) {
 }
 
 func TestVerdictIgnoresRanksOutOfRange(t *testing.T) {
-	if verdict, blamed := diagnose.Verdict(running(2).wait(0, 0, op("recv", 0, -1, 2)).Report, now); blamed != nil {
+	if verdict, blamed := diagnose.Verdict(running(2).wait(0, 0, op("recv", 0, -1, 2)).Report, nil, now); blamed != nil {
 		t.Errorf("%q blames %v", verdict, blamed)
 	}
 }
@@ -187,7 +187,7 @@ func BenchmarkVerdict(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				diagnose.Verdict(j.Report, now)
+				diagnose.Verdict(j.Report, nil, now)
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
@@ -43,7 +44,7 @@ func label(w messages.Wait) string {
 	if w.Group != "" {
 		text += " of " + w.Group
 	}
-	return text
+	return text + fault.Unmatched(w.UnmatchedTags)
 }
 
 // Age rounds a wait to what a person wants to read.

@@ -16,6 +16,9 @@ const (
 	Message = 1 << 30
 	// Unmatched is the default for what a rank holds that it has not asked for.
 	Unmatched = 64 << 20
+	// TracedCalls is the most calls in a trace, of which every rank has an equal share
+	// and at least one.
+	TracedCalls = 1 << 17
 
 	// FailureTimeout is the default silence after which a peer is lost. It
 	// outlasts a stalled disk or an oversubscribed host.

@@ -2,7 +2,10 @@
 // no part of the public API.
 package rankctl
 
-import "github.com/muster/muster/messages"
+import (
+	"github.com/muster/muster/internal/tally"
+	"github.com/muster/muster/messages"
+)
 
 // Announce has a rank in an epoch send messages.Work to the sender. That follows every
 // reply of the epoch before, which it would not if it came from another actor.
@@ -14,3 +17,7 @@ type Attend struct {
 	ID      messages.RequestID
 	Waiting bool
 }
+
+// TallyKeeper is a requester's process that wants the tally of the rank that it joins
+// through, to read it even after the actor has stopped.
+type TallyKeeper interface{ KeepTally(*tally.Tally) }

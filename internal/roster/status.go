@@ -23,6 +23,16 @@ func (r *Roster) Active() (active []Holder) {
 	return active
 }
 
+// Rejoining returns the ranks that wait for the next epoch, and have been in one before.
+func (r *Roster) Rejoining() (rejoining []Holder) {
+	r.each(func(s *seat) {
+		if s.holder.GetEpoch() > 0 {
+			rejoining = append(rejoining, Holder{s.holder.rank, s.holder.addr})
+		}
+	}, waiting)
+	return rejoining
+}
+
 // Waiting returns the ranks that wait for the next epoch.
 func (r *Roster) Waiting() ranges.Set {
 	var ranks []int
@@ -64,7 +74,10 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 		s := &r.seats[rank]
 		activity, wasAsked := asked[rank]
 		if s.state == waiting {
-			activity = &wire.Activity{Waits: []*wire.Activity_Wait{{Op: "join", AgeNs: int64(now.Sub(s.holder.at))}}}
+			activity = &wire.Activity{
+				Waits:  []*wire.Activity_Wait{{Op: "join", AgeNs: int64(now.Sub(s.holder.at))}},
+				Totals: activity.GetTotals(), Trace: activity.GetTrace(),
+			}
 		}
 		out := &wire.Status_Seat{Activity: activity, State: string(s.rankState(activity, wasAsked))}
 		if s.holder != nil {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/messages"
 )
 
 // Kept is how many of a rank's most recent calls are kept.
@@ -71,4 +73,14 @@ func (t *Tally) Recent() []Call {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Concat(t.ring[t.oldest:], t.ring[:t.oldest])
+}
+
+// ByName merges totals under the names of their operations.
+func ByName(totals []Total) map[string]messages.OpStats {
+	stats := make(map[string]messages.OpStats, len(totals))
+	for _, t := range totals {
+		s := stats[t.Op.String()]
+		stats[t.Op.String()] = messages.OpStats{Calls: s.Calls + t.Calls, Bytes: s.Bytes + t.Bytes, Time: s.Time + t.Waited}
+	}
+	return stats
 }

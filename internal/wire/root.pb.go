@@ -919,8 +919,14 @@ type Inquiry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Asks instead for the goroutine stacks of `rank`.
-	Stacks        bool   `protobuf:"varint,2,opt,name=stacks,proto3" json:"stacks,omitempty"`
-	Rank          uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	Stacks bool   `protobuf:"varint,2,opt,name=stacks,proto3" json:"stacks,omitempty"`
+	Rank   uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	// Asks also for each rank's totals.
+	Totals bool `protobuf:"varint,4,opt,name=totals,proto3" json:"totals,omitempty"`
+	// Asks also for at most this many recent calls. The root shares them out among ranks.
+	Calls uint32 `protobuf:"varint,5,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The longest that the root is to wait for ranks, unless 0.
+	WithinNs      int64 `protobuf:"varint,6,opt,name=within_ns,json=withinNs,proto3" json:"within_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -972,6 +978,27 @@ func (x *Inquiry) GetStacks() bool {
 func (x *Inquiry) GetRank() uint32 {
 	if x != nil {
 		return x.Rank
+	}
+	return 0
+}
+
+func (x *Inquiry) GetTotals() bool {
+	if x != nil {
+		return x.Totals
+	}
+	return false
+}
+
+func (x *Inquiry) GetCalls() uint32 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *Inquiry) GetWithinNs() int64 {
+	if x != nil {
+		return x.WithinNs
 	}
 	return 0
 }
@@ -1140,10 +1167,14 @@ func (x *Status) GetResize() string {
 }
 
 type Activity struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Collectives   uint64                 `protobuf:"varint,1,opt,name=collectives,proto3" json:"collectives,omitempty"`
-	Poisoned      bool                   `protobuf:"varint,2,opt,name=poisoned,proto3" json:"poisoned,omitempty"`
-	Waits         []*Activity_Wait       `protobuf:"bytes,3,rep,name=waits,proto3" json:"waits,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Collectives uint64                 `protobuf:"varint,1,opt,name=collectives,proto3" json:"collectives,omitempty"`
+	Poisoned    bool                   `protobuf:"varint,2,opt,name=poisoned,proto3" json:"poisoned,omitempty"`
+	Waits       []*Activity_Wait       `protobuf:"bytes,3,rep,name=waits,proto3" json:"waits,omitempty"`
+	Load        *Load                  `protobuf:"bytes,4,opt,name=load,proto3" json:"load,omitempty"`
+	// These are present only if the inquiry has asked for them.
+	Totals        []*Total `protobuf:"bytes,5,rep,name=totals,proto3" json:"totals,omitempty"`
+	Trace         *Trace   `protobuf:"bytes,6,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1195,6 +1226,27 @@ func (x *Activity) GetPoisoned() bool {
 func (x *Activity) GetWaits() []*Activity_Wait {
 	if x != nil {
 		return x.Waits
+	}
+	return nil
+}
+
+func (x *Activity) GetLoad() *Load {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
+func (x *Activity) GetTotals() []*Total {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+func (x *Activity) GetTrace() *Trace {
+	if x != nil {
+		return x.Trace
 	}
 	return nil
 }
@@ -1345,7 +1397,9 @@ type Activity_Wait struct {
 	// A set of world ranks.
 	Ranks []uint32 `protobuf:"varint,5,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
 	// An age, because clocks differ between hosts.
-	AgeNs         int64 `protobuf:"varint,6,opt,name=age_ns,json=ageNs,proto3" json:"age_ns,omitempty"`
+	AgeNs int64 `protobuf:"varint,6,opt,name=age_ns,json=ageNs,proto3" json:"age_ns,omitempty"`
+	// The tags of messages that a receive would have taken but for its own.
+	UnmatchedTags []int64 `protobuf:"varint,7,rep,packed,name=unmatched_tags,json=unmatchedTags,proto3" json:"unmatched_tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1422,11 +1476,18 @@ func (x *Activity_Wait) GetAgeNs() int64 {
 	return 0
 }
 
+func (x *Activity_Wait) GetUnmatchedTags() []int64 {
+	if x != nil {
+		return x.UnmatchedTags
+	}
+	return nil
+}
+
 var File_github_com_muster_muster_internal_wire_root_proto protoreflect.FileDescriptor
 
 const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = "" +
 	"\n" +
-	"8github.com/muster/muster/internal/wire/root.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\"\x94\x01\n" +
+	"8github.com/muster/muster/internal/wire/root.proto\x12\vmuster.wire\x1a9github.com/muster/muster/internal/wire/group.proto\x1a9github.com/muster/muster/internal/wire/stats.proto\"\x94\x01\n" +
 	"\x05Place\x12\x1a\n" +
 	"\bendpoint\x18\x01 \x01(\x06R\bendpoint\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1f\n" +
@@ -1494,11 +1555,14 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\n" +
 	"\x06CLOSED\x10\x02\x12\f\n" +
 	"\bFINISHED\x10\x03\x12\v\n" +
-	"\aABORTED\x10\x04\"E\n" +
+	"\aABORTED\x10\x04\"\x90\x01\n" +
 	"\aInquiry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06stacks\x18\x02 \x01(\bR\x06stacks\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank\"c\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank\x12\x16\n" +
+	"\x06totals\x18\x04 \x01(\bR\x06totals\x12\x14\n" +
+	"\x05calls\x18\x05 \x01(\rR\x05calls\x12\x1b\n" +
+	"\twithin_ns\x18\x06 \x01(\x03R\bwithinNs\"c\n" +
 	"\bFindings\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\bactivity\x18\x02 \x01(\v2\x15.muster.wire.ActivityR\bactivity\x12\x14\n" +
@@ -1521,18 +1585,22 @@ const file_github_com_muster_muster_internal_wire_root_proto_rawDesc = ""
 	"\aleaving\x18\x06 \x01(\bR\aleaving\x1a-\n" +
 	"\x05Spare\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x10\n" +
-	"\x03pid\x18\x02 \x01(\x03R\x03pid\"\x80\x02\n" +
+	"\x03pid\x18\x02 \x01(\x03R\x03pid\"\xa4\x03\n" +
 	"\bActivity\x12 \n" +
 	"\vcollectives\x18\x01 \x01(\x04R\vcollectives\x12\x1a\n" +
 	"\bpoisoned\x18\x02 \x01(\bR\bpoisoned\x120\n" +
-	"\x05waits\x18\x03 \x03(\v2\x1a.muster.wire.Activity.WaitR\x05waits\x1a\x83\x01\n" +
+	"\x05waits\x18\x03 \x03(\v2\x1a.muster.wire.Activity.WaitR\x05waits\x12%\n" +
+	"\x04load\x18\x04 \x01(\v2\x11.muster.wire.LoadR\x04load\x12*\n" +
+	"\x06totals\x18\x05 \x03(\v2\x12.muster.wire.TotalR\x06totals\x12(\n" +
+	"\x05trace\x18\x06 \x01(\v2\x12.muster.wire.TraceR\x05trace\x1a\xaa\x01\n" +
 	"\x04Wait\x12\x0e\n" +
 	"\x02op\x18\x01 \x01(\tR\x02op\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x10\n" +
 	"\x03tag\x18\x04 \x01(\x12R\x03tag\x12\x14\n" +
 	"\x05ranks\x18\x05 \x03(\rR\x05ranks\x12\x15\n" +
-	"\x06age_ns\x18\x06 \x01(\x03R\x05ageNsB/Z-github.com/muster/muster/internal/wireb\x06proto3"
+	"\x06age_ns\x18\x06 \x01(\x03R\x05ageNs\x12%\n" +
+	"\x0eunmatched_tags\x18\a \x03(\x03R\runmatchedTagsB/Z-github.com/muster/muster/internal/wireb\x06proto3"
 
 var (
 	file_github_com_muster_muster_internal_wire_root_proto_rawDescOnce sync.Once
@@ -1570,6 +1638,9 @@ var file_github_com_muster_muster_internal_wire_root_proto_goTypes = []an
 	(*Status_Spare)(nil),  // 18: muster.wire.Status.Spare
 	(*Activity_Wait)(nil), // 19: muster.wire.Activity.Wait
 	(*Cause)(nil),         // 20: muster.wire.Cause
+	(*Load)(nil),          // 21: muster.wire.Load
+	(*Total)(nil),         // 22: muster.wire.Total
+	(*Trace)(nil),         // 23: muster.wire.Trace
 }
 var file_github_com_muster_muster_internal_wire_root_proto_depIdxs = []int32{
 	1,  // 0: muster.wire.CheckIn.place:type_name -> muster.wire.Place
@@ -1582,12 +1653,15 @@ var file_github_com_muster_muster_internal_wire_root_proto_depIdxs = []in
 	17, // 7: muster.wire.Status.seats:type_name -> muster.wire.Status.Seat
 	18, // 8: muster.wire.Status.spares:type_name -> muster.wire.Status.Spare
 	19, // 9: muster.wire.Activity.waits:type_name -> muster.wire.Activity.Wait
-	16, // 10: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	21, // 10: muster.wire.Activity.load:type_name -> muster.wire.Load
+	22, // 11: muster.wire.Activity.totals:type_name -> muster.wire.Total
+	23, // 12: muster.wire.Activity.trace:type_name -> muster.wire.Trace
+	16, // 13: muster.wire.Status.Seat.activity:type_name -> muster.wire.Activity
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_github_com_muster_muster_internal_wire_root_proto_init() }
@@ -1596,6 +1670,7 @@ func file_github_com_muster_muster_internal_wire_root_proto_init() {
 		return
 	}
 	file_github_com_muster_muster_internal_wire_group_proto_init()
+	file_github_com_muster_muster_internal_wire_stats_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -22,7 +22,7 @@ var layers = []struct {
 	open  bool
 }{
 	{[]string{"cmd", "bench", "examples", "test", "actors/rank/internal/parttest"}, true},
-	{[]string{"checkpoint", "mustertest"}, false},
+	{[]string{"checkpoint", "metrics", "mustertest"}, false},
 	{[]string{"."}, false},
 	{[]string{"actors/supervisor"}, false},
 	{[]string{"actors/root", "actors/rank"}, false},
@@ -33,7 +33,7 @@ var layers = []struct {
 	{parts("requests"), false},
 	{parts("groups", "joining"), false},
 	{parts("peers", "clock", "queue"), false},
-	{[]string{"actors/proxy"}, false},
+	{[]string{"actors/proxy", "internal/inspect"}, false},
 	{[]string{"internal/mesh"}, false},
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
@@ -50,7 +50,7 @@ func parts(names ...string) []string {
 }
 
 // public are the packages that users link.
-var public = []string{".", "checkpoint", "actors/supervisor", "actors/root", "actors/rank", "actors/proxy", "netio", "messages"}
+var public = []string{".", "checkpoint", "metrics", "actors/supervisor", "actors/root", "actors/rank", "actors/proxy", "netio", "messages"}
 
 // heavy must not reach a user's binary through them.
 var heavy = []string{

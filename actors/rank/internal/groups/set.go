@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/internal/ordered"
 	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -137,6 +138,16 @@ func (s *Set) World() *Group { return s.open[WorldKey] }
 
 // View returns the view with that ID, or nil.
 func (s *Set) View(id messages.GroupID) *View { return s.views[id] }
+
+// Labelled returns an open view with that label, or nil.
+func (s *Set) Labelled(label tally.Group) *View {
+	for _, v := range s.views {
+		if v.Label() == label {
+			return v
+		}
+	}
+	return nil
+}
 
 // each visits the open groups, the world first.
 func (s *Set) each(visit func(*Group)) {

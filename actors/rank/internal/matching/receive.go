@@ -156,7 +156,7 @@ func (r *receive) wanted() string {
 	if r.request.Tag != messages.AnyTag {
 		tag = fmt.Sprintf("tag %d", r.request.Tag)
 	}
-	return from + ", " + tag
+	return from + ", " + tag + fault.Unmatched(r.UnmatchedTags())
 }
 
 // Review makes sure that a waiting receive ends if no sender is left.

@@ -85,12 +85,3 @@ func (t *Table) Load() tally.Load {
 	}
 	return t.Tally.Load(now, t.attendance.unrecorded, unfinished)
 }
-
-// Unfinished returns the oldest calls that are under way, as if they ended now.
-func (t *Table) Unfinished(most int) (calls []tally.Call) {
-	blocked := t.blockedByAge()
-	for _, q := range blocked[:min(len(blocked), most)] {
-		calls = append(calls, q.call(tally.At(t.clock.Now())))
-	}
-	return calls
-}

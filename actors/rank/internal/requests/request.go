@@ -88,6 +88,12 @@ type Waiter interface {
 	HeldUpBy() (seats []int, certain bool)
 }
 
+// Receiver is the Task of a receive.
+type Receiver interface {
+	// UnmatchedTags are those of messages that it would have taken but for its own tag.
+	UnmatchedTags() []int
+}
+
 // Cancellation is why a caller waits no longer.
 type Cancellation struct {
 	Reason error

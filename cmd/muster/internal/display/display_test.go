@@ -31,7 +31,7 @@ func stalled(size, absent int, wait func(rank int) messages.Wait) *messages.Repo
 		}
 		r.Ranks = append(r.Ranks, status)
 	}
-	r.Verdict, r.Blamed = diagnose.Verdict(r, now)
+	r.Verdict, r.Blamed = diagnose.Verdict(r, nil, now)
 	return r
 }
 
