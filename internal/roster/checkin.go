@@ -235,7 +235,7 @@ func (r *admission) claimSeat(c *claim, now time.Time) {
 		if r.reconnect(s, c, now) {
 			return
 		}
-	case veteran(c) && (holder.GetEpoch() > c.GetEpoch() || s.live() && s.displaced == c.GetIncarnation()):
+	case veteran(c) && (holder.GetEpoch() > c.GetEpoch() || s.live() && s.displaced == c.GetIncarnation() && !c.GetAnySeat()):
 		r.refuse(c, evicted(c, holder))
 		return
 	case veteran(c) && s.live() && veteran(holder):

@@ -1,7 +1,9 @@
 package roster_test
 
 import (
+	"cmp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,7 +54,7 @@ func (c *crowd) from(endpoint uint64, frame *wire.Frame) {
 
 func (c *crowd) checkIn(endpoint uint64, heardOf *wire.Lineage) {
 	c.from(endpoint, &wire.Frame{Body: &wire.Frame_CheckIn{CheckIn: &wire.CheckIn{
-		Size: uint32(c.size), MinSize: uint32(c.minSize), AnySeat: !c.numbered, Incarnation: endpoint, HeardOf: heardOf,
+		Size: uint32(c.size), MinSize: uint32(c.minSize), AnySeat: !c.numbered, Incarnation: endpoint, Start: endpoint, HeardOf: heardOf,
 		VacancyTimeoutNs: int64(time.Hour), Place: &wire.Place{Endpoint: endpoint, Level: uint32(wire.OwnLevel)},
 	}}})
 }
@@ -135,5 +137,23 @@ func TestCostOfClaimsToAnySeatIsLinear(t *testing.T) {
 		if small, large := cost(2048), cost(8192); large > 6*small {
 			t.Errorf("%s: 2,048 claims allocate %d bytes, and four times as many %d", name, small, large)
 		}
+	}
+}
+
+func TestMemberThatWasOutOfTouchKeepsItsSeatFromANumberedSpare(t *testing.T) {
+	c := newCrowd(2, 2)
+	c.gather(t, 2)
+	seat := slices.IndexFunc(c.seated.Members, func(h rootctl.Holder) bool { return h.Start == 1 })
+	claim := func(endpoint uint64, in *wire.CheckIn) {
+		in.Size, in.MinSize, in.Incarnation, in.Start = 2, 2, endpoint, endpoint
+		in.Place = &wire.Place{Endpoint: endpoint, Level: uint32(wire.OwnLevel)}
+		c.roster.Handle(roster.Addr{Endpoint: endpoint, Port: 2}, &wire.Frame{Rank: uint32(seat), Body: &wire.Frame_CheckIn{CheckIn: in}}, c.now)
+	}
+	claim(1, &wire.CheckIn{AnySeat: true, Since: 1, Epoch: 1})
+	c.dies(1)
+	claim(3, &wire.CheckIn{})
+	claim(1, &wire.CheckIn{AnySeat: true, Since: 1, Epoch: 1})
+	if refusal := cmp.Or(c.last[1].GetRefusal(), c.last[3].GetRefusal()); refusal != nil {
+		t.Errorf("the member or the spare is refused: %v", refusal)
 	}
 }

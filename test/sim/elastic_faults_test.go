@@ -237,7 +237,9 @@ func (f *fleet) keepOneRoot(second *machine) {
 	if r := f.rootOn(second); r != nil && f.dice.oneIn(3) {
 		f.note("fault", "the root's name moves to %v", second)
 		f.named, second = second, f.named
-		f.overseer.adopt(r)
+		if f.supervised { // a supervisor starts a root of its own
+			r.Crash()
+		}
 	}
 	if r := f.rootOn(second); r != nil {
 		r.Crash()

@@ -110,7 +110,7 @@ func (o *overseer) tell(message any) {
 }
 
 func (o *overseer) adopt(r *rootProcess) {
-	if !o.supervised || r == o.root {
+	if !o.supervised {
 		return
 	}
 	o.root, o.released = r, nil
