@@ -2,9 +2,14 @@ package checkpoint
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -51,9 +56,14 @@ func TestEveryFlippedBitAndEveryTruncationIsFound(t *testing.T) {
 // FuzzDecodePart also checks, by its seeds, that this release writes the samples' very bytes.
 func FuzzDecodePart(f *testing.F) {
 	for _, file := range samples(f) {
-		f.Add(file)
+		f.Add(file, false)
 	}
-	f.Fuzz(func(t *testing.T, file []byte) {
+	f.Fuzz(func(t *testing.T, file []byte, mendSums bool) {
+		if mendSums && len(file) >= headerSize { // or no change would get past the checksums
+			file = bytes.Clone(file)
+			binary.LittleEndian.PutUint32(file[20:], crc32.Checksum(file[headerSize:], castagnoli))
+			binary.LittleEndian.PutUint32(file[headerSize-4:], crc32.Checksum(file[:headerSize-4], castagnoli))
+		}
 		l, part, data, err := decode(file)
 		if errors.Is(err, errDamaged) || errors.Is(err, errNewer) {
 			return
@@ -75,6 +85,31 @@ func FuzzParseName(f *testing.F) {
 		}
 		if first, last, ok := parseName(gapName, text); ok && (gap{first, last}).file() != text {
 			t.Errorf("%q is taken for a gap", text)
+		}
+	})
+}
+
+// FuzzInventories takes what two ranks tell each other in a Restore.
+func FuzzInventories(f *testing.F) {
+	const share = `{"Shares":[{"Label":{"Name":{"Seq":2,"ID":7},"Step":4,"Parts":%d},"Lengths":{"%d":%d}}]}`
+	sound := fmt.Sprintf(share, 2, 0, 5)
+	for _, other := range []string{
+		fmt.Sprintf(share, 2, 1, 5), fmt.Sprintf(share, 2, 2, 5), fmt.Sprintf(share, 3, 2, 5), fmt.Sprintf(share, -1, 0, 5), fmt.Sprintf(share, 2, 1, -5),
+		`{"Gaps":[{"First":1,"Last":2}],"Stored":[{"Name":{"Seq":3,"ID":1},"Parts":-2,"Present":1}],"Loss":"all"}`,
+	} {
+		f.Add(sound, other)
+		f.Add(other, sound)
+	}
+	f.Fuzz(func(t *testing.T, first, second string) {
+		all := make([]inventory, 2)
+		if json.Unmarshal([]byte(first), &all[0]) != nil || json.Unmarshal([]byte(second), &all[1]) != nil {
+			return
+		}
+		found := newSurvey(all)
+		for _, c := range found.candidates {
+			if found.gaps.has(c.Name.Seq) || c.Parts < 0 || len(c.missing()) > c.Parts || slices.ContainsFunc(c.lengths, func(n int) bool { return n < 0 }) {
+				t.Errorf("%+v is a candidate, with the gaps %v", c, found.gaps)
+			}
 		}
 	})
 }

@@ -32,6 +32,9 @@ type label struct {
 	Parts int
 }
 
+// plausible checks a label that has come from another rank.
+func (l label) plausible() bool { return l.Parts >= 0 && l.Parts <= maxParts }
+
 // gap is a range of sequence numbers that a Restore has passed over, with both its ends.
 // A rank that was away, or a write that was late, must not bring them back.
 type gap struct{ First, Last uint64 }

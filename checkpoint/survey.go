@@ -57,7 +57,9 @@ func (c *candidate) add(rank int, h holding) {
 		c.lengths, c.holders = make([]int, c.Parts), make([][]int, c.Parts)
 	}
 	for part, length := range h.Lengths {
-		c.lengths[part], c.holders[part] = length, append(c.holders[part], rank)
+		if h.Label == c.label && part >= 0 && part < c.Parts && length >= 0 { // or else it counts as missing
+			c.lengths[part], c.holders[part] = length, append(c.holders[part], rank)
+		}
 	}
 }
 
@@ -89,11 +91,15 @@ func newSurvey(all []inventory) survey {
 	for rank, inv := range all {
 		s.gaps, s.loss, abandoned[inv.Abandoned] = s.gaps.with(inv.Gaps...), cmp.Or(s.loss, plain(inv.Loss)), true
 		for _, h := range inv.Shares {
-			entry(h.Label).add(rank, h)
+			if h.Label.plausible() {
+				entry(h.Label).add(rank, h)
+			}
 		}
 		for _, files := range inv.Stored {
-			c := entry(files.label)
-			c.stored, c.written = true, files.seemsWhole()
+			if files.plausible() {
+				c := entry(files.label)
+				c.stored, c.written = true, files.seemsWhole()
+			}
 		}
 	}
 	for _, n := range slices.Backward(slices.SortedFunc(maps.Keys(found), name.compare)) {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/table"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -52,4 +53,24 @@ func TestDecodeRefusesWhatNoRootSends(t *testing.T) {
 			t.Errorf("a table with %s passes", name)
 		}
 	}
+}
+
+func FuzzDecode(f *testing.F) {
+	places := []*wire.CheckIn{{Place: &wire.Place{Endpoint: 1, Addr: "192.0.2.1:5", Level: 2}}, {Place: &wire.Place{Endpoint: 2, BesideRoot: true}}}
+	f.Add(table.Encode(places, []uint32{1, 1}, nil, false), uint8(2))
+	f.Add(table.Encode(places, []uint32{1, 1}, ranges.Of(1, 4), true), uint8(6))
+	f.Fuzz(func(t *testing.T, encoded []byte, seats uint8) {
+		got, err := table.Decode(encoded, 1, int(seats), rootAddr)
+		if err != nil {
+			return
+		}
+		for number, m := range got.Members {
+			place, port := got.Where(number)
+			again, held := got.Number(m.Rank)
+			if _, found := got.SeatAt(place.GetEndpoint(), port); !held || !found || again != number || m.Rank >= int(seats) ||
+				!slices.Contains(got.Layout.SameHost(number), number) {
+				t.Errorf("member %d is %+v, whose seat leads to %d", number, m, again)
+			}
+		}
+	})
 }

@@ -87,3 +87,12 @@ func TestWhereReadsTheRuntimesOwnDump(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func FuzzWhere(f *testing.F) {
+	f.Add([]byte("goroutine 1 [sleep]:\ntime.Sleep(0x1)\n\t/go/time.go:3 +0x1\nmain.load[...]({})\n\t/app/data.go:31 +0x2\nmain.main()\n\t/app/main.go:5\n\n"))
+	f.Fuzz(func(t *testing.T, dump []byte) {
+		if where := stacks.Where(dump); strings.Contains(where, "\n") || where != "" && !strings.HasSuffix(where, ")") {
+			t.Errorf("got %q", where)
+		}
+	})
+}
