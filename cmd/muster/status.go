@@ -28,7 +28,7 @@ const (
 )
 
 type statusOptions struct {
-	tokenFile         string
+	tokenFile, trace  string
 	launcher, stacks  int
 	timeout           time.Duration
 	json, watch, each bool
@@ -46,7 +46,7 @@ func newStatusCommand() *cobra.Command {
 The job is the one that --token-file or --job names; or else the one that a rank
 would join, by MUSTER_ID, MUSTER_ADDR and MUSTER_SECRET, or a launcher's
 variables; or else each of your own "muster run" jobs on this machine.`,
-		Example: "  muster status --watch\n  muster status --token-file job.token --stacks 5",
+		Example: "  muster status --watch\n  muster status --token-file job.token --stacks 5\n  muster status --trace calls.json",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 { // not quoted, since it is likely to be a token
 				return errors.New("status takes no arguments, which every user can see: put the token in MUSTER_ID or use --token-file")
@@ -59,13 +59,17 @@ variables; or else each of your own "muster run" jobs on this machine.`,
 	flags.StringVar(&o.tokenFile, "token-file", "", "read the job's token from `FILE`")
 	flags.IntVar(&o.launcher, "job", 0, "choose a local job by the `PID` of its launcher")
 	flags.IntVar(&o.stacks, "stacks", 0, "print the goroutine stacks of `RANK` instead")
+	flags.StringVar(&o.trace, "trace", "", "write the ranks' recent calls to `FILE` instead, for Perfetto")
 	flags.DurationVar(&o.timeout, "timeout", 10*time.Second, "how long to wait for an answer")
 	flags.BoolVar(&o.json, "json", false, "print one line of JSON for each job")
 	flags.BoolVarP(&o.watch, "watch", "w", false, "ask again every second, until the job ends")
 	flags.BoolVar(&o.each, "each", false, "give each rank a row of its own")
 	flags.BoolVar(&o.encrypt, "encrypt", false, "use TLS even if the job's token does not say so, or there is none")
-	for _, pair := range [][]string{{"token-file", "job"}, {"stacks", "json"}, {"stacks", "watch"}, {"stacks", "each"}} {
-		cmd.MarkFlagsMutuallyExclusive(pair...)
+	cmd.MarkFlagsMutuallyExclusive("token-file", "job")
+	cmd.MarkFlagsMutuallyExclusive("stacks", "trace")
+	for _, layout := range []string{"json", "watch", "each"} {
+		cmd.MarkFlagsMutuallyExclusive("stacks", layout)
+		cmd.MarkFlagsMutuallyExclusive("trace", layout)
 	}
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("job", completeJobs))
 	return cmd
@@ -74,6 +78,9 @@ variables; or else each of your own "muster run" jobs on this machine.`,
 func (o statusOptions) run(cmd *cobra.Command) error {
 	if o.timeout <= 0 {
 		return errors.New("--timeout must be positive")
+	}
+	if cmd.Flags().Changed("trace") && o.trace == "" {
+		return errors.New("--trace needs the name of a file")
 	}
 	env := environ.Env(os.Getenv).Encrypting(o.encrypt)
 	settings, err := env.Settings()
@@ -87,8 +94,13 @@ func (o statusOptions) run(cmd *cobra.Command) error {
 		if err != nil {
 			return err
 		}
-		if cmd.Flags().Changed("stacks") {
-			return o.printStacks(ctx, out, found)
+		switch stacks := cmd.Flags().Changed("stacks"); {
+		case len(found) > 1 && (stacks || o.trace != ""):
+			return fmt.Errorf("%d jobs are running: choose one with --job, as in --job %d", len(found), found[0].PID)
+		case stacks:
+			return o.printStacks(ctx, out, found[0])
+		case o.trace != "":
+			return o.writeTrace(cmd, found[0])
 		}
 		// While one of several jobs lives, watching outlasts the others' errors.
 		live, err := o.printReports(ctx, out, found)
@@ -169,13 +181,10 @@ func heading(job jobs.Job) string {
 	return fmt.Sprintf("job %d: %.64s", job.PID, job.Command)
 }
 
-func (o statusOptions) printStacks(ctx context.Context, out io.Writer, found []jobs.Job) error {
-	if len(found) > 1 {
-		return fmt.Errorf("%d jobs are running: choose one with --job, as in --job %d", len(found), found[0].PID)
-	}
+func (o statusOptions) printStacks(ctx context.Context, out io.Writer, job jobs.Job) error {
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	stacks, err := muster.Inspector{ID: found[0].ID, Net: o.net}.Stacks(ctx, o.stacks)
+	stacks, err := muster.Inspector{ID: job.ID, Net: o.net}.Stacks(ctx, o.stacks)
 	if err != nil {
 		return err
 	}

@@ -130,3 +130,6 @@ func (op Op) String() string {
 
 // Level returns the protocol level that an epoch needs for the collective.
 func (op Op) Level() wire.Level { return op.operation().level }
+
+// WaitsForAll reports whether no rank completes the collective before all have entered.
+func (op Op) WaitsForAll() bool { return op.operation().waitsForAll }

@@ -43,7 +43,7 @@ func (s Signature) Op() Op { return s.op &^ invalid }
 
 // WaitsForAll reports whether no rank completes before all have entered. That is
 // not so for an invalid call, nor known of an unknown one.
-func (s Signature) WaitsForAll() bool { return s.op.operation().waitsForAll }
+func (s Signature) WaitsForAll() bool { return s.op.WaitsForAll() }
 
 // String completes "rank 2 called …".
 func (s Signature) String() string {
