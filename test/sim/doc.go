@@ -1,6 +1,7 @@
 // Package sim runs whole jobs, with the real actors and netio, on an in-memory
 // network under a fake clock. A seed decides the job's layout, its program and
-// the faults that strike it. Every run checks these invariants:
+// the faults that strike it. One job in five is encrypted. Every run checks these
+// invariants:
 //
 //   - returns: every call returns, and no actor panics.
 //   - messages: none is lost, repeated, reordered or carried across epochs,

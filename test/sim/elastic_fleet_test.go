@@ -52,6 +52,9 @@ func newFleet(p *elasticPlan, unused []*actor.ActorSystem, log *trace) *fleet {
 	if f.id, err = muster.NewID(rootName, newSecret()); err != nil {
 		panic(err)
 	}
+	if p.encrypted {
+		f.id = f.id.WithEncryption()
+	}
 	for range p.hosts {
 		f.hosts = append(f.hosts, f.newMachine())
 	}

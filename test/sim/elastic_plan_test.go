@@ -25,7 +25,7 @@ type elasticPlan struct {
 	latecomers int
 
 	vacancyTimeout, stuckTimeout time.Duration
-	hostedRoot                   bool
+	hostedRoot, encrypted        bool
 	runs                         int // how often each worker calls Run; 0 for Join and Rejoin
 	allowsResize                 bool
 	startsCalls                  bool // where it could make blocking ones
@@ -49,6 +49,7 @@ func newElasticPlan(seed uint64) *elasticPlan {
 		hosts:          1 + d.IntN(4),
 		vacancyTimeout: pick(d, time.Nanosecond, time.Second, 5*time.Second),
 		stuckTimeout:   pick(d, 0, failureTimeout/4, 3*failureTimeout/2),
+		encrypted:      encrypts(seed),
 		hostedRoot:     d.oneIn(6),
 		runs:           pick(d, 0, 1, 1, 2),
 		allowsResize:   !d.oneIn(4),
@@ -78,9 +79,9 @@ func newElasticPlan(seed uint64) *elasticPlan {
 func (p *elasticPlan) String() string {
 	return fmt.Sprintf("%d to %d ranks on %d hosts, wanting %v of which %d late; vacancy %v, stuck %v; hosted root %t, %d runs, resizes %t, "+
 		"starts calls %t, %d copies; "+
-		"supervised %t (knows the living %t, the epoch %t); delay %v",
+		"supervised %t (knows the living %t, the epoch %t); delay %v, encrypted %t",
 		p.minSize, p.size, p.hosts, p.wants, p.latecomers, p.vacancyTimeout, p.stuckTimeout, p.hostedRoot, p.runs, p.allowsResize,
-		p.startsCalls, p.copies, p.supervised, p.knowsLiving, p.knowsEpoch, p.net.Delay)
+		p.startsCalls, p.copies, p.supervised, p.knowsLiving, p.knowsEpoch, p.net.Delay, p.encrypted)
 }
 
 // mostProcesses allows for each fault to cost every worker, and the root twice.

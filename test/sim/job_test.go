@@ -74,6 +74,9 @@ func newJob(p *plan, unused []*actor.ActorSystem, log *trace) *job {
 	if j.id, err = muster.NewID(netip.AddrPortFrom(j.rootMachine.addr, rootPort).String(), newSecret()); err != nil {
 		panic(err)
 	}
+	if p.encrypted {
+		j.id = j.id.WithEncryption()
+	}
 	return j
 }
 

@@ -20,6 +20,7 @@ type plan struct {
 	hosts    []string // Config.Host by rank, which need not follow the machines
 
 	oldRank      int // the one that is of the first release, or noRank
+	encrypted    bool
 	hostedRoot   bool
 	useRun       bool // Run, or else Join and Rejoin
 	stages       int  // how often each rank calls Run
@@ -37,6 +38,7 @@ func newPlan(seed uint64) *plan {
 	p := &plan{
 		seed:         seed,
 		size:         pick(d, 1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8),
+		encrypted:    encrypts(seed),
 		hostedRoot:   d.oneIn(4),
 		useRun:       d.oneIn(3),
 		splitShare:   d.oneIn(2),
@@ -77,12 +79,15 @@ func newPlan(seed uint64) *plan {
 	return p
 }
 
+// encrypts has dice of its own, so that a seed's plan is otherwise the same either way.
+func encrypts(seed uint64) bool { return newDice(seed, 33).oneIn(5) }
+
 // mostProcesses counts the first processes and root, and one for each fault.
 func (p *plan) mostProcesses() int { return len(p.machines) + 1 + len(p.faults) + 1 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("machines %v, hosts %.3s, old rank %d, hosted root %t, Run %t (%d times), SplitShare %t, MaxUnmatched %d, network %+v",
-		p.machines, p.hosts, p.oldRank, p.hostedRoot, p.useRun, p.stages, p.splitShare, p.maxUnmatched, p.net)
+	return fmt.Sprintf("machines %v, hosts %.3s, old rank %d, encrypted %t, hosted root %t, Run %t (%d times), SplitShare %t, MaxUnmatched %d, network %+v",
+		p.machines, p.hosts, p.oldRank, p.encrypted, p.hostedRoot, p.useRun, p.stages, p.splitShare, p.maxUnmatched, p.net)
 }
 
 // dice are for one goroutine.
