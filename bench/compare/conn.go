@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -17,9 +18,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/bench"
+	"github.com/muster/muster/internal/tlsconn"
 )
 
-// connRankVar makes this program one end of the plain net.Conn baseline.
+// connRankVar makes this program one end of the net.Conn or tls.Conn baseline.
 const connRankVar = "COMPARE_CONN_RANK"
 
 // runConn hands the ends of one TCP connection to two copies of this program.
@@ -48,7 +50,7 @@ func (l launcher) runConn(ctx context.Context, cancel func(), j job) (out []byte
 			return nil, err
 		}
 		open = append(open, file)
-		cmd := command(ctx, l.self, l.budget.String(), strings.Join(j.ops(), ","))
+		cmd := command(ctx, l.self, l.budget.String(), strings.Join(j.ops(), ","), j.peer)
 		cmd.Env, cmd.ExtraFiles = append([]string{threads}, append(os.Environ(), fmt.Sprint(connRankVar, "=", rank))...), []*os.File{file}
 		ranks = append(ranks, cmd)
 	}
@@ -63,6 +65,12 @@ func connRank() error {
 	if err := errors.Join(rankErr, budgetErr, casesErr, connErr); err != nil {
 		return err
 	}
+	if os.Args[3] == "tls.Conn" {
+		var err error
+		if conn, err = withTLS(conn, rank); err != nil {
+			return err
+		}
+	}
 	p, report := pair{conn}, bench.Report{Ranks: 2}
 	for _, c := range cases {
 		timing, err := bench.Measure(p, bench.RoundTrip(rank, c.Bytes, p.send, p.recv), budget)
@@ -72,6 +80,17 @@ func connRank() error {
 		report.Results = append(report.Results, bench.Result{Case: c, Timing: timing})
 	}
 	return json.NewEncoder(os.Stdout).Encode(report)
+}
+
+// withTLS returns one end of a TLS 1.3 connection, with crypto/tls's defaults otherwise.
+func withTLS(conn net.Conn, rank int) (net.Conn, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true}
+	if rank == 0 {
+		return tls.Client(conn, config), nil
+	}
+	certificate, err := tlsconn.SelfSigned()
+	config.Certificates = []tls.Certificate{certificate}
+	return tls.Server(conn, config), err
 }
 
 // pair is the bench.Team of a connection's two ends.

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -47,13 +48,13 @@ func (l launcher) run(ctx context.Context, j job) (report bench.Report, err erro
 	defer cancel()
 	var out []byte
 	switch j.peer {
-	case "muster", "muster-tcp":
+	case "muster", "muster-tcp", "muster-tls":
 		out, err = runAll(cancel, l.muster(ctx, j))
 	case "mpi-tcp", "mpi-shm":
 		out, err = runAll(cancel, l.mpi(ctx, j))
 	case "gloo":
 		out, err = l.runGloo(ctx, cancel, j)
-	case "net.Conn":
+	case "net.Conn", "tls.Conn":
 		out, err = l.runConn(ctx, cancel, j)
 	}
 	if err == nil {
@@ -73,8 +74,11 @@ func (l launcher) muster(ctx context.Context, j job) *exec.Cmd {
 		"run", "-n", strconv.Itoa(j.ranks), "--restart", "never", "--",
 		muster, "bench", "--json", "--time", l.budget.String(), "--ops", cmp.Or(strings.TrimSuffix(ops, ","), "none"),
 	}
-	if j.peer == "muster-tcp" {
+	if j.peer != "muster" {
 		args = append(args, "--tcp", "--ranks-per-host", "8")
+	}
+	if j.peer == "muster-tls" {
+		args = slices.Insert(args, 1, "--encrypt")
 	}
 	if j.resources {
 		args = append(args, "--resources")

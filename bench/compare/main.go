@@ -1,4 +1,4 @@
-// Compare times muster beside Open MPI, Gloo and a plain net.Conn, in turns, and
+// Compare times muster beside Open MPI, Gloo, a net.Conn and a tls.Conn, in turns, and
 // prints the ratios as Markdown. Run it with `make bench`, which builds the
 // programs that it expects beside itself. docs/performance.md has the method.
 package main
@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	allPeers  = "muster,muster-tcp,mpi-tcp,mpi-shm,gloo,net.Conn"
+	allPeers  = "muster,muster-tcp,mpi-tcp,mpi-shm,gloo,net.Conn,muster-tls,tls.Conn"
 	allParts  = "collectives,launch,roundtrip,overlap,resources"
 	chartPath = "docs/performance.svg"
 )

@@ -65,7 +65,7 @@ func (p plan) measure(ctx context.Context) (*results, error) {
 			}
 		}
 	}
-	inTurns("roundtrip", 2, turn.roundTrips, "muster-tcp", "net.Conn", "muster", "mpi-tcp", "mpi-shm", "gloo")
+	inTurns("roundtrip", 2, turn.roundTrips, "muster-tcp", "net.Conn", "muster", "mpi-tcp", "mpi-shm", "gloo", "muster-tls", "tls.Conn")
 	inTurns("overlap", 2, turn.overlaps, "muster")
 	for _, ranks := range p.sizes {
 		inTurns("collectives", ranks, turn.collectives, "mpi-shm", "muster", "mpi-tcp", "muster-tcp", "gloo")

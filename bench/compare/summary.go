@@ -17,8 +17,11 @@ type row struct {
 }
 
 func (r row) String() string {
-	if r.ours == "muster-tcp" {
+	switch r.ours {
+	case "muster-tcp":
 		return r.Case.String() + ", TCP forced"
+	case "muster-tls":
+		return r.Case.String() + ", TCP forced and encrypted"
 	}
 	return r.Case.String()
 }

@@ -21,6 +21,8 @@ var titles = map[string]string{
 	"mpi-shm":    "Open MPI, shared memory",
 	"gloo":       "Gloo",
 	"net.Conn":   "net.Conn",
+	"muster-tls": "muster, TCP, encrypted",
+	"tls.Conn":   "tls.Conn",
 	longerHalf:   "the longer half",
 }
 
@@ -63,6 +65,10 @@ func (r *results) printRoundTrips() {
 	for _, c := range roundTrips {
 		markdown.Row(slices.Concat([]string{c.Size()}, r.against("muster", cell{"mpi-tcp", 2, c}),
 			r.against("muster-tcp", cell{"mpi-tcp", 2, c}), r.against("muster-tcp", cell{"net.Conn", 2, c}))...)
+	}
+	markdown.Table("Round trip: encrypted", "size", titles["muster-tls"], titles["tls.Conn"], "over tls.Conn", "target")
+	for _, c := range roundTrips {
+		markdown.Row(slices.Concat([]string{c.Size()}, r.times(2, c, "muster-tls", "tls.Conn"), r.against("muster-tls", cell{"tls.Conn", 2, c}))...)
 	}
 }
 

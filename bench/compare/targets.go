@@ -44,6 +44,7 @@ var targets = []struct {
 	{"muster", "mpi-tcp", []bench.Case{launch}, map[int]float64{8: 0.5, 32: 0.5, 128: 0.2}},
 	{"muster-tcp", "net.Conn", roundTrips[:1], map[int]float64{2: 1.6}},
 	{"muster-tcp", "net.Conn", roundTrips[1:], map[int]float64{2: 1.2}},
+	{"muster-tls", "tls.Conn", roundTrips[1:], map[int]float64{2: 1.3}},
 	{"muster", longerHalf, overlaps, map[int]float64{2: 1.3}},
 }
 

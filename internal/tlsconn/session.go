@@ -37,16 +37,22 @@ var clientConfig = &tls.Config{
 
 // serverConfig has a certificate only because crypto/tls cannot do without.
 var serverConfig = sync.OnceValues(func() (*tls.Config, error) {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	certificate, err := SelfSigned()
 	config := clientConfig.Clone()
-	config.Certificates = []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}
+	config.Certificates = []tls.Certificate{certificate}
 	return config, err
 })
+
+// SelfSigned returns a new certificate that names nobody.
+func SelfSigned() (tls.Certificate, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}, err
+}
 
 // Begins reports whether the first bytes from a dialer are those of a TLS handshake.
 func Begins(first []byte) bool {

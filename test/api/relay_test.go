@@ -3,17 +3,14 @@ package api_test
 import (
 	"bytes"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"math/big"
 	"net"
 	"sync"
 	"testing"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/internal/tlsconn"
 )
 
 // relay stands between a job's own ranks, though not between them and their root. It is
@@ -43,12 +40,9 @@ func (r *relay) between(j *job) *job {
 }
 
 func (r *relay) terminating(t *testing.T) *relay {
-	public, private, err := ed25519.GenerateKey(nil)
+	certificate, err := tlsconn.SelfSigned()
 	must(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	r.terminate = &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
+	r.terminate = &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{certificate}}
 	return r
 }
 
