@@ -18,7 +18,9 @@ import (
 type Matcher struct {
 	transfer.Parts
 	views map[*groups.View]*mailbox
-	free  *receive // saves an allocation for a caller with one receive at a time
+	// These save allocations for a caller with one receive, or one message, at a time.
+	free        *receive
+	freeMessage *message
 
 	workDone bool
 }
@@ -105,7 +107,11 @@ func (m *Matcher) OnMessage(in *transfer.Incoming, envelope *wire.Envelope) {
 		r.complete(key, in)
 		return
 	}
-	msg := &message{mailbox: box, in: in}
+	msg := m.freeMessage
+	if m.freeMessage = nil; msg == nil {
+		msg = new(message)
+	}
+	msg.mailbox, msg.in = box, in
 	box.unexpected.Init(&msg.entry, key, msg)
 	box.place(msg, r)
 }

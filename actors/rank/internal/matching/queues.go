@@ -46,8 +46,38 @@ type Entry[T any] struct {
 
 // queues maps a key to the earliest entry of a circular list.
 type queues[T any] struct {
-	first map[Key]*Entry[T]
-	turns uint64
+	// One list of each shape is kept apart from the map. Most callers need no more, and
+	// hashing would cost more than the rest of matching.
+	apart  [shapes]*Entry[T]
+	others map[Key]*Entry[T]
+	turns  uint64
+}
+
+func (q *queues[T]) isApart(key Key, shape int) bool {
+	return q.apart[shape] != nil && q.apart[shape].Key.as(shape) == key
+}
+
+// first returns the head of a list, or nil. The key has that shape.
+func (q *queues[T]) first(key Key, shape int) *Entry[T] {
+	switch {
+	case q.isApart(key, shape):
+		return q.apart[shape]
+	case len(q.others) == 0:
+		return nil
+	}
+	return q.others[key]
+}
+
+// setFirst gives a list that exists another head, which is nil if it has ended.
+func (q *queues[T]) setFirst(key Key, shape int, e *Entry[T]) {
+	switch {
+	case q.isApart(key, shape):
+		q.apart[shape] = e
+	case e == nil:
+		delete(q.others, key)
+	default:
+		q.others[key] = e
+	}
 }
 
 // Init gives an entry a place in line behind all others, for Add.
@@ -58,13 +88,17 @@ func (q *queues[T]) Init(e *Entry[T], key Key, value T) {
 
 func (q *queues[T]) link(e *Entry[T], shape int) {
 	key := e.Key.as(shape)
-	first := q.first[key]
+	first := q.first(key, shape)
 	if first == nil {
-		if q.first == nil {
-			q.first = map[Key]*Entry[T]{}
-		}
 		e.rings[shape].prev, e.rings[shape].next = e, e
-		q.first[key] = e
+		switch {
+		case q.apart[shape] == nil:
+			q.apart[shape] = e
+		case q.others == nil:
+			q.others = map[Key]*Entry[T]{key: e}
+		default:
+			q.others[key] = e
+		}
 		return
 	}
 	next := first
@@ -78,7 +112,7 @@ func (q *queues[T]) link(e *Entry[T], shape int) {
 	e.rings[shape].prev, e.rings[shape].next = prev, next
 	prev.rings[shape].next, next.rings[shape].prev = e, e
 	if e.turn < first.turn {
-		q.first[key] = e
+		q.setFirst(key, shape, e)
 	}
 }
 
@@ -90,9 +124,9 @@ func (q *queues[T]) unlink(e *Entry[T], shape int) bool {
 	ring.prev.rings[shape].next, ring.next.rings[shape].prev = ring.next, ring.prev
 	e.rings[shape].prev, e.rings[shape].next = nil, nil
 	if key := e.Key.as(shape); ring.next == e {
-		delete(q.first, key)
-	} else if q.first[key] == e {
-		q.first[key] = ring.next
+		q.setFirst(key, shape, nil)
+	} else if q.first(key, shape) == e {
+		q.setFirst(key, shape, ring.next)
 	}
 	return true
 }
@@ -115,13 +149,13 @@ func (m *Messages[T]) Remove(e *Entry[T]) {
 }
 
 // First returns the earliest message that a receive would take, or nil.
-func (m *Messages[T]) First(receive Key) *Entry[T] { return m.first[receive] }
+func (m *Messages[T]) First(receive Key) *Entry[T] { return m.first(receive, receive.shape()) }
 
 // All yields the messages in order of arrival. They must not change meanwhile.
 func (m *Messages[T]) All() iter.Seq[*Entry[T]] {
 	const everything = shapes - 1
 	return func(yield func(*Entry[T]) bool) {
-		first := m.first[Key{}.as(everything)]
+		first := m.first(Key{}.as(everything), everything)
 		for e := first; e != nil && yield(e); {
 			if e = e.rings[everything].next; e == first {
 				return
@@ -156,7 +190,7 @@ func (r *Receives[T]) First(message Key) *Entry[T] {
 		if count == 0 {
 			continue
 		}
-		if e := r.first[message.as(shape)]; e != nil && (earliest == nil || e.turn < earliest.turn) {
+		if e := r.first(message.as(shape), shape); e != nil && (earliest == nil || e.turn < earliest.turn) {
 			earliest = e
 		}
 	}

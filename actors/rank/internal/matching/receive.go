@@ -76,8 +76,11 @@ func (r *receive) match(msg *message) {
 	if r.buf != nil {
 		dst = r.buf[:msg.in.Length]
 	}
-	if r.Receiver.Try(msg.in, r, dst) {
+	if m := r.Matcher; m.Receiver.Try(msg.in, r, dst) {
 		r.complete(msg.entry.Key, msg.in)
+		if *msg = (message{}); !pool.Scramble {
+			m.freeMessage = msg
+		}
 	} else {
 		r.matched = msg
 		r.Requests.Wait(r.request, r)

@@ -64,6 +64,7 @@ type Request struct {
 	sender   *actor.PID
 	task     Task
 	answered bool
+	reply    messages.Reply
 	// While it waits, it is in a ring with its group's other requests.
 	prev, next *Request
 }

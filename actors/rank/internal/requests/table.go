@@ -52,19 +52,14 @@ type Table struct {
 	sweepAt          int
 	newest           *Request // until it waits or is answered
 
-	dones, answers queue.Queue[answer]
-	free           *Request
+	dones, answers queue.Queue[*Request]
+	free           *Request // is zero
 }
 
 // name is how a Cancel refers to a request.
 type name struct {
 	sender string
 	id     messages.RequestID
-}
-
-type answer struct {
-	request *Request
-	reply   messages.Reply
 }
 
 // New returns an empty table.
@@ -82,7 +77,7 @@ func (t *Table) Open(sender *actor.PID, header Header) *Request {
 	if t.free = nil; q == nil {
 		q = new(Request)
 	}
-	*q = Request{Header: header, Seat: messages.AnyRank, Since: t.clock.Now(), AttendedSince: t.clock.Now(), sender: sender}
+	q.Header, q.Seat, q.Since, q.AttendedSince, q.sender = header, messages.AnyRank, t.clock.Now(), t.clock.Now(), sender
 	switch {
 	case t.waiting >= maxWaiting && header.Kind != Close && header.Kind != Abort:
 		t.Fail(q, fault.Invalid("the rank has %d unanswered requests already", maxWaiting))
@@ -184,9 +179,10 @@ func (t *Table) Answer(q *Request, reply messages.Reply) {
 	if q.answered {
 		return
 	}
-	q.answered, reply.ID = true, q.ID
+	q.answered, q.reply = true, reply
+	q.reply.ID = q.ID
 	if q.op != 0 {
-		t.record(q, &reply)
+		t.record(q, &q.reply)
 	}
 	if q.next != nil {
 		q.unlink()
@@ -200,9 +196,9 @@ func (t *Table) Answer(q *Request, reply messages.Reply) {
 		}
 	}
 	if q.Kind == Done {
-		t.dones.Push(answer{q, reply})
+		t.dones.Push(q)
 	} else {
-		t.answers.Push(answer{q, reply})
+		t.answers.Push(q)
 	}
 }
 
@@ -311,11 +307,10 @@ func (t *Table) Flush() {
 	t.send(&t.answers)
 }
 
-func (t *Table) send(answers *queue.Queue[answer]) {
-	for a, ok := answers.Pop(); ok; a, ok = answers.Pop() {
-		q := a.request
+func (t *Table) send(answers *queue.Queue[*Request]) {
+	for q, ok := answers.Pop(); ok; q, ok = answers.Pop() {
 		if q.sender != nil {
-			t.mail.Reply(q.sender, a.reply)
+			t.mail.Reply(q.sender, q.reply)
 		}
 		if *q, t.free = (Request{}), q; pool.Scramble {
 			*q = Request{Header: Header{Kind: 0xdb, Op: "released"}, Seat: -0xdb, Tag: -0xdb, Seq: 0xdb, task: released{}}
