@@ -14,7 +14,13 @@ import (
 	"github.com/muster/muster/netio"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// programs are what a test can run as a process. Files add theirs in init.
+var programs = map[string]func(*testjob.Child) error{}
+
+func TestMain(m *testing.M) {
+	testjob.Main(programs)
+	goleak.VerifyTestMain(m)
+}
 
 func noError(t testing.TB, err error) {
 	t.Helper()
@@ -143,6 +149,14 @@ func (s *station) stillServes() {
 	l, _ := s.peer(Config{}).RootLink()
 	l.Send(High, numbered(42), nil)
 	s.expectFrame(42)
+}
+
+// roundTrip returns once both ends have handled all that was sent before.
+func roundTrip(a, b *station) {
+	a.Link(b.at).SendNow(High, numbered(0), nil)
+	b.expectFrame(0)
+	b.Link(a.at).SendNow(High, numbered(0), nil)
+	a.expectFrame(0)
 }
 
 // freeze stops the reader at the far end of a link.

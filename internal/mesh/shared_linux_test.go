@@ -25,14 +25,6 @@ func (s *station) expectShared(content int) {
 	}
 }
 
-// roundTrip returns once both ends have handled all that was sent before.
-func roundTrip(a, b *station) {
-	a.Link(b.at).SendNow(High, numbered(0), nil)
-	b.expectFrame(0)
-	b.Link(a.at).SendNow(High, numbered(0), nil)
-	a.expectFrame(0)
-}
-
 // offered returns a link whose peer has had the chance to map the pool.
 func offered(a, b *station) *Link {
 	a.t.Helper()
