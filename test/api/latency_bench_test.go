@@ -17,11 +17,11 @@ type partner struct {
 	TCPOnly bool
 }
 
-const echoTag, lastTag = 0, 1
+const echoTag = 0
 
 func init() { programs["echo"] = echoProgram }
 
-// echoProgram returns each message of rank 0, up to one with lastTag.
+// echoProgram returns each message of rank 0.
 func echoProgram(c *testjob.Child) error {
 	var p partner
 	argErr := c.Arg(&p)
@@ -36,12 +36,16 @@ func echoProgram(c *testjob.Child) error {
 		return err
 	}
 	buf := make([]byte, mib)
-	for m := (muster.Message{}); err == nil && m.Tag != lastTag; {
-		if m, err = g.RecvInto(ctx, 0, muster.AnyTag, buf); err == nil {
-			err = g.Send(ctx, 0, m.Tag, m.Data)
+	for err == nil {
+		var m muster.Message
+		if m, err = g.RecvInto(ctx, 0, echoTag, buf); err == nil {
+			err = g.Send(ctx, 0, echoTag, m.Data)
 		}
 	}
-	return errors.Join(err, g.Close())
+	if errors.Is(err, muster.ErrPeerClosed) {
+		return g.Close()
+	}
+	return err
 }
 
 func noFailure(tb testing.TB, err error) {
@@ -77,10 +81,10 @@ func withEcho(tb testing.TB, options ...option) (*muster.Group, *testjob.Process
 }
 
 // thereAndBack sends buf to a rank, and receives into it what that rank sends.
-func thereAndBack(ctx context.Context, g *muster.Group, peer, tag int, buf []byte) error {
-	err := g.Send(ctx, peer, tag, buf)
+func thereAndBack(ctx context.Context, g *muster.Group, peer int, buf []byte) error {
+	err := g.Send(ctx, peer, echoTag, buf)
 	if err == nil {
-		_, err = g.RecvInto(ctx, peer, tag, buf)
+		_, err = g.RecvInto(ctx, peer, echoTag, buf)
 	}
 	return err
 }
@@ -89,7 +93,7 @@ func benchmarkThereAndBack(b *testing.B, g *muster.Group, peer int) {
 	ctx, buf := b.Context(), make([]byte, 8)
 	b.ReportAllocs()
 	for b.Loop() {
-		noFailure(b, thereAndBack(ctx, g, peer, echoTag, buf))
+		noFailure(b, thereAndBack(ctx, g, peer, buf))
 	}
 }
 

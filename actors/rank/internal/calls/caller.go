@@ -47,6 +47,7 @@ func (c *Caller) Call(q *requests.Request, to int, method string, data []byte) {
 	made := &call{Caller: c, request: q, number: c.last, method: method}
 	c.made[made.number] = made
 	c.Requests.Wait(q, made)
+	c.Peers.Expect(q.Seat)
 	if made.out = c.Sender.Send(contact, &wire.Envelope{Kind: wire.Envelope_REQUEST, Number: made.number, Method: method}, data); made.out != nil {
 		made.out.Owner = made
 	}

@@ -103,6 +103,8 @@ func (s *Sender) Send(to *groups.Contact, envelope *wire.Envelope, data []byte) 
 	link.Send(lane, frame, nil)
 	if eager {
 		s.move(o)
+	} else {
+		s.peers.Expect(to.Seat) // its Pull
 	}
 	return o
 }
