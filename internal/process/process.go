@@ -47,6 +47,7 @@ type Process struct {
 	killing     sync.Once
 	spared      atomic.Bool
 	accusations atomic.Uint64 // calls of KillFrozen
+	spawned     chan struct{} // closed once the start has succeeded or failed
 	overdue     chan struct{} // closed KillWait after SIGKILL
 
 	mu     sync.Mutex
@@ -57,9 +58,10 @@ type Process struct {
 
 // Start runs cmd in the background.
 func Start(cmd *exec.Cmd, hooks Hooks) *Process {
-	p := &Process{hooks: hooks, overdue: make(chan struct{})}
+	p := &Process{hooks: hooks, spawned: make(chan struct{}), overdue: make(chan struct{})}
 	var err error
 	if p.out, err = capture(cmd, hooks); err != nil {
+		close(p.spawned)
 		go p.end(cannotStart(cmd, err))
 		return p
 	}
@@ -81,9 +83,11 @@ func (p *Process) run(cmd *exec.Cmd) error {
 	}
 	p.out.closeChildEnds()
 	if err != nil {
+		close(p.spawned)
 		return cannotStart(cmd, err)
 	}
 	p.attach(cmd.Process)
+	close(p.spawned)
 	if p.hooks.Started != nil {
 		p.hooks.Started(cmd.Process.Pid)
 	}
@@ -181,6 +185,7 @@ func (p *Process) end(err error) {
 // and reports whether there were any. A wrapper script would die of it. Only
 // Linux tells who handles a signal: elsewhere the whole group gets it.
 func (p *Process) Warn(sig os.Signal) bool {
+	<-p.spawned // the program may be at work before its start has returned
 	leader := p.leader()
 	return leader != nil && warn(leader, sig)
 }
