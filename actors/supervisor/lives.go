@@ -32,6 +32,7 @@ type life struct {
 	start         starts.Start
 	entry         *ledger.Start // nil outside a pool
 	stopped       bool
+	ended         bool // its exit is queued
 	evicted       bool
 	unreported    *rootctl.Evicted // its eviction, until the parent has been told
 	note          string

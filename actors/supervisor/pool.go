@@ -23,13 +23,11 @@ type pool struct {
 	s      *supervisor
 	ledger *ledger.Ledger
 
-	// The exits in flushing wait for the root's earlier news, and those in queued for the next round.
-	flushing, queued []exited
-	last             incident
-	lost             []messages.MemberExited
-	early            []messages.MemberExited // ended with nil, which is a loss if the job goes on
-	closedIn         uint64                  // the last epoch that a member has closed
-	succeeded        bool
+	last      incident
+	lost      []messages.MemberExited
+	early     []messages.MemberExited // ended with nil, which is a loss if the job goes on
+	closedIn  uint64                  // the last epoch that a member has closed
+	succeeded bool
 
 	supplied bool
 	patience time.Duration
@@ -61,13 +59,11 @@ func (p *pool) begin(ctx actor.Context) {
 func (p *pool) receive(ctx actor.Context) bool {
 	switch m := ctx.Message().(type) {
 	case exited:
-		p.queued = append(p.queued, m)
-		if p.flush(ctx); p.flushing != nil {
+		if p.s.exits.add(ctx, m); p.s.exits.flushing != nil {
 			return true
 		}
 	case rootctl.Flushed:
-		p.judgeFlushed(ctx)
-		p.flush(ctx)
+		p.s.exits.flushed(ctx)
 	case rootctl.Seated:
 		p.seated(ctx, m)
 	case rootctl.Released:

@@ -26,36 +26,8 @@ type incident struct {
 	at    time.Time
 }
 
-// flush has the root send all its news ahead of the queued exits. Whether a start held a
-// seat, was released or was turned away at the finish decides what its exit means.
-func (p *pool) flush(ctx actor.Context) {
-	if p.flushing != nil || p.queued == nil {
-		return
-	}
-	p.flushing, p.queued = p.queued, nil
-	if p.s.root.pid == nil {
-		p.judgeFlushed(ctx)
-	} else {
-		p.s.tellRoot(ctx, rootctl.Flush{})
-	}
-}
-
-func (p *pool) judgeFlushed(ctx actor.Context) {
-	exits := p.flushing
-	p.flushing = nil
-	for _, m := range exits {
-		p.s.exited(ctx, m)
-	}
-}
-
-// judgeAll is for when the root's answer will not come, or cannot be waited for.
-func (p *pool) judgeAll(ctx actor.Context) {
-	p.flushing, p.queued = append(p.flushing, p.queued...), nil
-	p.judgeFlushed(ctx)
-}
-
 func (p *pool) lose(ctx actor.Context, m poolctl.Lose) {
-	p.judgeAll(ctx)
+	p.s.exits.judgeAll(ctx)
 	for _, slot := range m.Slots {
 		p.ledger.Close(slot)
 	}

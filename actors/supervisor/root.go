@@ -119,9 +119,9 @@ func (s *supervisor) listening(ctx actor.Context, m messages.Listening) {
 	if _, ok := s.cfg.Member.(poolctl.Exclusive); ok {
 		s.tellRoot(ctx, rootctl.Shape{Size: s.cfg.Size, MinSize: s.cfg.minSize(), Pooled: s.pool != nil})
 	}
-	if s.pool != nil { // a restarted root has forgotten the plan, and any Flush
+	s.exits.judgeAll(ctx) // a restarted root has forgotten any Flush, and the plan
+	if s.pool != nil {
 		s.pool.ledger.Replan()
-		s.pool.judgeAll(ctx)
 		s.pool.settle(ctx)
 	}
 	switch s.phase {
@@ -148,8 +148,8 @@ func (s *supervisor) startOnceRootIsFit(ctx actor.Context) {
 }
 
 func (s *supervisor) rootGone(ctx actor.Context) {
-	if s.root.pid = nil; s.pool != nil && s.phase != closing {
-		if s.pool.judgeAll(ctx); s.phase == closing || s.phase == over {
+	if s.root.pid = nil; s.phase != closing {
+		if s.exits.judgeAll(ctx); s.phase == closing || s.phase == over {
 			return // those exits were the last
 		}
 	}

@@ -45,7 +45,7 @@ func nobody(*life) bool { return false }
 func (s *supervisor) stopMembers(ctx actor.Context, exempt func(*life) bool) {
 	var asked []*life
 	for _, l := range s.lives.inOrder() {
-		if exempt(l) {
+		if exempt(l) || l.ended {
 			continue
 		}
 		if !l.stopped {

@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/actors/supervisor/internal/restart"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/mailbox"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
 
@@ -53,6 +54,7 @@ type supervisor struct {
 
 	root  rootState
 	lives lives
+	exits exitQueue
 	pool  *pool // nil in a gang of fixed size
 	done  []int // the ranks of a fixed gang that have finished their work in this attempt
 
@@ -79,7 +81,9 @@ func (s *supervisor) Receive(ctx actor.Context) {
 	case *actor.Started:
 		s.open(ctx)
 	case exited:
-		s.exited(ctx, m)
+		s.exits.add(ctx, m)
+	case rootctl.Flushed:
+		s.exits.flushed(ctx)
 	case *timer:
 		if _, pending := s.timers[m]; pending {
 			delete(s.timers, m)
@@ -127,7 +131,7 @@ func (s *supervisor) open(ctx actor.Context) {
 	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
 	s.root.restarts = restart.New(restart.Limits{Restarts: maxRootRestarts, Window: time.Minute}, 0, time.Now())
 	s.finished = s.cfg.PriorFinish
-	s.lives = lives{}
+	s.lives, s.exits = lives{}, exitQueue{s: s}
 	if s.cfg.pooled() {
 		s.pool = newPool(s)
 	}
