@@ -260,3 +260,24 @@ func TestRunNodesReplaceAStoppedLauncherForOneIncident(t *testing.T) {
 		})
 	}
 }
+
+func TestNodeZerosDeathInABackOffBelongsToThatIncident(t *testing.T) {
+	for _, restart := range []string{"all", "failed"} {
+		t.Run(restart, func(t *testing.T) {
+			slow(t)
+			c := startCluster(t, "--max-restarts 7 --log-dir . --restart "+restart, shell(`
+				[ $RANK = 3 ] && [ $TORCHELASTIC_RESTART_COUNT -lt 7 ] && exit 9
+				for i in $(seq 600); do [ -e done ] && exit; [ $RANK = 3 ] && touch done; sleep 0.1; done`)...)
+			for _, l := range c.nodes {
+				l.expect(`restart 7 of 7: .* in 3.2s$`)
+			}
+			c.nodes[0].kill()
+			c.start(0)
+			for _, l := range c.nodes {
+				l.exits(0)
+				l.expect("^muster: the job finished after 7 restarts$")
+			}
+			readStory(t, c.dir).has(7, "loss,.*cause:exit")
+		})
+	}
+}

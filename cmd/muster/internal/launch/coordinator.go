@@ -30,6 +30,7 @@ type coordinator struct {
 	job       job
 	nodes     []nodeState
 	lives     []*remoteLife // by rank; nil where none runs
+	started   int           // the latest attempt of any
 	port      masterPort
 	interrupt *interrupt
 	outcome   *outcome
@@ -82,11 +83,23 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 	}
 	cfg := l.gang(known.size(), c, l.rootConfig(id))
 	cfg.PriorRestarts, cfg.PriorFinish, cfg.Root.LastEpoch = known.Restarts, known.Finished, known.Epoch
+	judged := map[int]bool{} // ranks whose exit the history has already
+	if known.Resting {
+		// The new supervisor inherits the failure too, and charges that restart again.
+		cfg.PriorRestarts--
+		for rank, life := range c.inherited {
+			judged[rank] = life.Exited && life.Attempt >= 0
+		}
+	}
 	story := chronicle{publish: c.publish, maxRestarts: l.MaxRestarts, epoch: known.Epoch, size: cfg.Size, restarts: known.Restarts}
 	story.begin()
 	go func() {
 		verdict := supervisor.Run(ctx, nil, cfg, func(event any) {
-			story.observe(event)
+			if exit, ok := event.(messages.MemberExited); ok && judged[exit.Rank] {
+				delete(judged, exit.Rank)
+			} else {
+				story.observe(event)
+			}
 			switch e := event.(type) {
 			case messages.Formed:
 				c.formed(e.Epoch)
@@ -95,7 +108,7 @@ func (l *launcher) coordinate(known job, hellos []hello) *coordinator {
 			case messages.MemberEvicted:
 				c.evicted(e)
 			case messages.Restarted:
-				c.restarted(e.Attempt, restartLine(e, l.MaxRestarts))
+				c.restarted(e, restartLine(e, l.MaxRestarts))
 			}
 		})
 		story.blamed(verdict.Culprit)
@@ -119,7 +132,11 @@ func (c *coordinator) Start(_ actor.Context, seat supervisor.Seat, exit func(err
 		life.node++
 	}
 	c.lives[seat.Rank] = life
-	c.job.Restarts = max(c.job.Restarts, seat.Attempt)
+	if seat.Attempt >= c.job.Restarts && c.job.Resting {
+		c.job.Resting = false
+		c.touchAll()
+	}
+	c.job.Restarts, c.started = max(c.job.Restarts, seat.Attempt), max(c.started, seat.Attempt)
 	if last, adopt := c.inherited[seat.Rank]; adopt {
 		delete(c.inherited, seat.Rank)
 		life.Attempt, life.sent = last.Attempt, true
@@ -247,10 +264,11 @@ func (c *coordinator) finished() {
 	c.touchAll()
 }
 
-func (c *coordinator) restarted(restarts int, line string) {
+func (c *coordinator) restarted(r messages.Restarted, line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.job.Restarts = max(c.job.Restarts, restarts)
+	c.job.Restarts = max(c.job.Restarts, r.Attempt)
+	c.job.Resting = c.started < c.job.Restarts
 	c.note(line)
 }
 

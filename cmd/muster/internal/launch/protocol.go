@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
@@ -50,8 +51,10 @@ type job struct {
 	Name     string // for the history
 	RootPort int
 	Restarts int
-	Epoch    uint64 // the ranks' last
-	Ranks    []int  // by node
+	// Resting is set while the last restart has been charged, but has started nobody yet.
+	Resting bool
+	Epoch   uint64 // the ranks' last
+	Ranks   []int  // by node
 	// Finished is set once a Run has finished. No rank may then be replaced by itself.
 	Finished bool
 	// Done are the ranks that have exited with 0. Their own launcher may be replaced too.
@@ -191,6 +194,7 @@ func agree(hellos []hello) (job, error) {
 			}
 		}
 	}
+	known.Resting = resting(hellos, known.Restarts)
 	ranks := make([]int, len(hellos))
 	for node, h := range hellos {
 		ranks[node] = h.Ranks
@@ -204,6 +208,18 @@ func agree(hellos []hello) (job, error) {
 	known.Ranks = ranks
 	known.Done = ranges.FromWire(known.Done, known.size())
 	return known, nil
+}
+
+// resting reports whether the job is still in the back-off of that restart, by all accounts.
+func resting(hellos []hello, restarts int) (is bool) {
+	for _, h := range hellos {
+		started := slices.ContainsFunc(h.Report.Lives, func(life lifeReport) bool { return life.Attempt >= restarts })
+		if started || h.Job.Restarts == restarts && !h.Job.Resting {
+			return false
+		}
+		is = is || h.Job.Resting
+	}
+	return is
 }
 
 // A bell wakes the goroutine that sends a state, however often that has changed.
