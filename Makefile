@@ -39,8 +39,13 @@ test-arm64: ## Run the tests of shared memory as arm64 code; needs qemu-user
 	$(ARM64_TEST) $(wildcard ./internal/mesh ./internal/board ./internal/spin)
 	$(ARM64_TEST) -run Shared ./test/api
 
-test-cluster: ## Run real launchers and networks in namespaces; needs root
-	PATH="$$PATH:$(CURDIR)/bin/conda/bin" go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+test-cluster: bin/promtool ## Run real launchers and networks in namespaces; needs root
+	PATH="$$PATH:$(CURDIR)/bin/conda/bin:$(CURDIR)/bin" go test -tags cluster -count 1 -timeout 20m ./test/cluster/...
+
+# Debian 12 has it in the package of the server, which installing would start.
+bin/promtool:
+	mkdir -p bin/deb && cd bin/deb && { apt-get download promtool || apt-get download prometheus; }
+	dpkg-deb -x bin/deb/*.deb bin/deb && mv bin/deb/usr/bin/promtool $@ && rm -r bin/deb
 
 prterun: ## Fetch Open MPI 5, for test-cluster and bench-recovery; needs micromamba
 	test -x bin/conda/bin/prterun || micromamba create -qy -p "$(CURDIR)/bin/conda" -c conda-forge openmpi=5

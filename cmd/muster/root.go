@@ -39,6 +39,7 @@ SIGINT stops the job. After SIGTERM or a crash, start another under the same nam
 	cmd.Flags().Var(&nodes, "nodes", "supervise a job of `MIN:MAX` hosts, whose launchers come and go")
 	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "admit only TLS; the token then begins musters://")
 	cmd.Flags().StringVar(&outputs.LogDir, "log-dir", "", "keep the job's history in `DIR`, as events.jsonl")
+	cmd.Flags().StringVar(&outputs.Metrics, "metrics", "", metricsUsage)
 	cobra.CheckErr(cmd.MarkFlagDirname("log-dir"))
 	return cmd
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/muster/muster/internal/limits"
 )
 
+const metricsUsage = "serve the whole job to Prometheus at http://`HOST:PORT`/metrics"
+
 func newRunCommand() *cobra.Command {
 	var o launch.Options
 	var nodeRank string
@@ -69,6 +71,7 @@ With --nodes MIN:MAX, machines may come and go, and meet at a muster root --node
 	flags.DurationVar(&stuckTimeout, "stuck-timeout", 0, "kill a rank that keeps another waiting this long (default never)")
 	flags.DurationVar(&vacancyTimeout, "vacancy-timeout", limits.VacancyTimeout, "time to wait for more ranks before going on with MIN or more")
 	flags.StringVar(&o.LogDir, "log-dir", "", "also keep the output in `DIR`, in a file per rank and attempt, and the job's history in events.jsonl")
+	flags.StringVar(&o.Metrics, "metrics", "", metricsUsage)
 	flags.BoolVar(&o.Raw, "raw", false, "pass the output on as it is, with no prefix, as progress bars need")
 	flags.Var(&o.Nodes, "nodes", "the job has `K` hosts, with a launcher on each; with MIN:MAX they may come and go")
 	flags.StringVar(&nodeRank, "node-rank", "", "this is host `I`, from 0 to K-1; or any, which needs a muster root --nodes")

@@ -14,14 +14,17 @@ func TestRunCommandsOfTheManual(t *testing.T) {
 	slow(t)
 	manual, err := os.ReadFile("../../docs/run.md")
 	must(t, err)
+	monitoring, err := os.ReadFile("../../docs/monitoring.md")
+	must(t, err)
 	head := unusedAddr(t)
-	text := strings.NewReplacer("node-a:29400", unusedAddr(t), "head:29400", head, "0.0.0.0:29400", head).Replace(string(manual))
+	text := strings.NewReplacer("node-a:29400", unusedAddr(t), "head:29400", head, "0.0.0.0:29400", head, "127.0.0.1:9400", "127.0.0.1:0").
+		Replace(string(manual) + string(monitoring))
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "train"), []byte("#!/bin/sh\nexec \"$SELF\" "+asRank+" barrier\n"), 0o700))
 
 	var launchers, roots []*launched
 	for _, line := range regexp.MustCompile(`(?m)^muster (run|root) [^&\n]*`).FindAllString(text, -1) {
-		if addr := regexp.MustCompile(`--(?:addr|listen)[ =](\S+)`).FindStringSubmatch(line); addr != nil && !strings.HasPrefix(addr[1], "127.0.0.1:") {
+		if addr := regexp.MustCompile(`--(?:addr|listen|metrics)[ =](\S+)`).FindStringSubmatch(line); addr != nil && !strings.HasPrefix(addr[1], "127.0.0.1:") {
 			t.Fatalf("%q would leave loopback: replace its address above", line)
 		}
 		start := func() *launched {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/netio"
 )
 
 // Lead is muster root --nodes. It returns the exit code once the job has its verdict, or
@@ -41,6 +43,7 @@ func Lead(listen string, nodes Span, to Outputs, env environ.Env, stderr io.Writ
 		records.close(failure("cannot listen: %v", err).leaving())
 		return 0, fmt.Errorf("cannot listen: %w", err)
 	}
+	records.setRoot(ownID(id, h.port.Addr(), settings.Net.Family), netio.Settings{Family: settings.Net.Family})
 	out.say(fmt.Sprintf("listening at %s for the launchers of --nodes %s", h.port.Addr(), &nodes))
 	go func() {
 		for sig := range signals {
@@ -56,6 +59,21 @@ func Lead(listen string, nodes Span, to Outputs, env environ.Env, stderr io.Writ
 	end := h.run()
 	records.close(end)
 	return out.conclude(context.Background(), end), nil
+}
+
+// ownID returns the ID by which a head that listens at addr reaches its own root.
+func ownID(id messages.ID, addr net.Addr, family netio.Family) messages.ID {
+	at := *addr.(*net.TCPAddr)
+	if at.IP.IsUnspecified() {
+		if at.IP = net.IPv4(127, 0, 0, 1); family == netio.IPv6 {
+			at.IP = net.IPv6loopback
+		}
+	}
+	own, _ := messages.NewID(at.String(), id.Secret()) // both have been accepted before
+	if id.Encrypted() {
+		return own.WithEncryption()
+	}
+	return own
 }
 
 // headID returns an ID with the job's secret. Its address only says where to listen:

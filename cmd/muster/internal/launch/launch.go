@@ -142,9 +142,10 @@ func rootLogger(log zerolog.Logger) zerolog.Logger {
 	return log
 }
 
-// list lets muster status find the job, and this host's processes.
+// list lets muster status and a scrape find the job, and this host's processes.
 func (l *launcher) list(id messages.ID, size int) {
 	l.listed.Do(func() {
+		l.records.setRoot(id, l.settings.Net)
 		var err error
 		if l.listing, err = jobs.Register(id, size, l.Command); err != nil {
 			l.console.say("muster status will not find this job: " + err.Error())

@@ -59,6 +59,7 @@ func ServeRoot(listen string, to Outputs, env environ.Env, stdout, stderr io.Wri
 	if listening.Err != nil {
 		return listening.Err
 	}
+	records.setRoot(listening.ID, cfg.Net)
 	if _, err := fmt.Fprintln(stdout, listening.ID.Token()); err != nil {
 		return err
 	}
