@@ -3,6 +3,7 @@ package rank
 import (
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rankctl"
 	"github.com/muster/muster/internal/tally"
@@ -17,7 +18,7 @@ const (
 )
 
 func (r *rank) shareTally(requester *actor.PID) {
-	process, _ := r.ctx.ActorSystem().ProcessRegistry.GetLocal(requester.GetId())
+	process, _ := mailbox.Local(r.ctx.ActorSystem(), requester)
 	if keeper, ok := process.(rankctl.TallyKeeper); ok {
 		keeper.KeepTally(r.requests.Tally)
 	}

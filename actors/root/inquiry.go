@@ -49,7 +49,8 @@ func (q *inquiry) atMost(wait time.Duration) time.Duration {
 }
 
 func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
-	q, wait := &inquiry{from: from, question: question, began: time.Now()}, patience
+	q := &inquiry{from: from, question: question, began: time.Now()}
+	wait := q.atMost(patience)
 	var ranks []roster.Holder
 	if question.GetStacks() {
 		addr, err := r.roster.Reach(int(question.GetRank()))
@@ -59,7 +60,7 @@ func (r *root) inquire(from roster.Addr, question *wire.Inquiry) {
 		}
 		ranks, wait = []roster.Holder{{Rank: int(question.GetRank()), Addr: addr}}, stacksPatience
 	} else {
-		ranks, wait = r.roster.Active(), q.atMost(patience)
+		ranks = r.roster.Active()
 		if question.GetTotals() || question.GetCalls() > 0 {
 			q.rejoining = map[roster.Addr]int{}
 			for _, h := range r.roster.Rejoining() {

@@ -80,16 +80,33 @@ func slow(r *messages.Report, loads []Load) (string, ranges.Set) {
 		loads[culprits[0]].Span.Round(time.Second), agree(len(culprits), "it", "they"), 100*s.meanShare(culprits)), who
 }
 
+// beforeLongWaits returns the loads less the long waits that ranks are still in.
+func (g *graph) beforeLongWaits(loads []Load) []Load {
+	before := slices.Clone(loads)
+	for seat := range before {
+		var longest time.Duration
+		for _, t := range g.ranks[seat].at {
+			longest = max(longest, t.age)
+		}
+		before[seat].Span -= longest
+		before[seat].Waited -= longest
+	}
+	return before
+}
+
 // newSlowness gives the ranks of one collective one queue, which keeps N ranks that wait
 // for each other at N edges.
 func newSlowness(loads []Load) *slowness {
 	s := &slowness{loads, make([][]*queue, len(loads))}
 	queues, edges := map[string]*queue{}, 0
+	keyed, key := ranges.Set(nil), ""
 	for seat, load := range loads {
 		if !load.waits() {
 			continue
 		}
-		key := fmt.Sprint([]uint32(load.For))
+		if !slices.Equal(load.For, keyed) { // most ranks wait for the same as the one before
+			keyed, key = load.For, fmt.Sprint([]uint32(load.For))
+		}
 		q := queues[key]
 		if q == nil {
 			if edges += load.For.Len(); edges > maxEdges*len(loads) {

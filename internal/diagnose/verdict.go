@@ -7,6 +7,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,11 @@ func judge(r *messages.Report, loads []Load, now time.Time) (string, ranges.Set)
 		return verdict, cycle
 	}
 	if verdict, holders := g.holdup(); holders != nil {
+		// One long wait is no slowness, but the latest of many is.
+		if _, before := slow(r, g.beforeLongWaits(loads)); slices.Equal(before, holders) {
+			slowness, _ := slow(r, loads)
+			verdict = sentence(verdict, slowness)
+		}
 		return verdict, holders
 	}
 	verdict, culprits := slow(r, loads)

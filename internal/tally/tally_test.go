@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/muster/muster/internal/collective"
 )
@@ -43,6 +44,16 @@ func TestTotalsAndTheRing(t *testing.T) {
 	}
 	if n := testing.AllocsPerRun(1, func() { tally.Record(Call{Op: Send}) }); n != 0 {
 		t.Errorf("a call costs %v allocations", n)
+	}
+}
+
+// A process may hold 65,536 ranks that do little.
+func TestMemoryGrowsWithUse(t *testing.T) {
+	var tally Tally
+	tally.Record(Call{Op: barrier})
+	tally.Record(Call{Op: Send})
+	if size := unsafe.Sizeof(tally) + uintptr(cap(tally.ring))*unsafe.Sizeof(Call{}) + uintptr(cap(tally.totals))*unsafe.Sizeof(Total{}); size > 384 {
+		t.Errorf("a tally of two calls takes %d bytes", size)
 	}
 }
 

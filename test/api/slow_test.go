@@ -33,6 +33,19 @@ func inLockstep(slow ...int) step {
 	}
 }
 
+// longSteps has only rank 1 compute.
+func longSteps(length time.Duration) step {
+	return func(ctx context.Context, g *muster.Group) error {
+		if g.Rank() == 1 {
+			select {
+			case <-time.After(length):
+			case <-ctx.Done():
+			}
+		}
+		return g.Barrier(ctx)
+	}
+}
+
 // pipeline passes a message down the ranks, each of which takes that many ticks.
 func pipeline(ticks ...time.Duration) step {
 	return func(ctx context.Context, g *muster.Group) error {
@@ -90,6 +103,10 @@ func TestStatusNamesTheSlowRank(t *testing.T) {
 		{"one of four", 4, 12 * time.Second, inLockstep(2), `^rank 2 is slow: the others spent 9[67]% of the last 10s waiting, and it spent 0%$`, []int{2}},
 		{"one of two, early on", 2, 3 * time.Second, inLockstep(0), `^rank 0 is slow: rank 1 spent 9[67]% of the last 3s waiting`, []int{0}},
 		{"two of five", 5, 3 * time.Second, inLockstep(1, 2), `^ranks 1-2 are slow: the others .* they spent 0%$`, []int{1, 2}},
+		{"in a call that has not ended", 3, 2900 * time.Millisecond, longSteps(time.Second), `^rank 1 is slow: the others spent 100% of the last 3s`, []int{1}},
+		{"steps of several seconds", 3, 14500 * time.Millisecond, longSteps(4 * time.Second),
+			`^rank 1 has not entered barrier #4; 2 ranks have waited 2s; rank 1 is slow: the others spent 100% of the last 10s`, []int{1}},
+		{"hung, not slow", 3, 14500 * time.Millisecond, longSteps(20 * time.Second), `^rank 1 has not entered barrier #1; 2 ranks have waited 14s$`, []int{1}},
 		{"too early to tell", 4, time.Second, inLockstep(2), nobody, nil},
 		{"balanced", 4, 3 * time.Second, inLockstep(), nobody, nil},
 		{"most are slow", 4, 3 * time.Second, inLockstep(0, 1, 2), nobody, nil},

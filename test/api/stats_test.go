@@ -3,6 +3,8 @@ package api_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/rank"
+	"github.com/muster/muster/internal/inspect"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/mustertest"
 )
@@ -122,4 +125,37 @@ func TestWaitingReceiveMentionsUnmatchedTags(t *testing.T) {
 	if err := recvError(within(t, 50*time.Millisecond), groups[1], 0, 7); err == nil || strings.Contains(err.Error(), "unmatched") {
 		t.Errorf("a receive beside no message got %v", err)
 	}
+}
+
+// This is how a launcher collects its metrics.
+func TestTotalsComeOnRequestAndOutlastASilentRank(t *testing.T) {
+	j := newJob(t, 3).cabled()
+	groups := j.form()
+	healthy(j.ctx, t, groups...)
+	must(t, groups[0].Send(j.ctx, 1, 0, make([]byte, 9)))
+	must(t, recvError(j.ctx, groups[1], 0, 0))
+	job := inspect.Job{ID: j.id}
+	plain, err := job.Status(j.ctx, inspect.Details{})
+	must(t, err)
+	if len(plain.Stats(0)) > 0 || plain.Trace(0) != nil {
+		t.Errorf("a plain status has %v and %v", plain.Stats(0), plain.Trace(0))
+	}
+
+	j.cables[2].Cut()
+	defer j.cables[2].Mend()
+	eventually(t, func() error {
+		began := time.Now()
+		snapshot, err := job.Status(j.ctx, inspect.Details{Totals: true, Within: 100 * time.Millisecond})
+		must(t, err)
+		equal(t, "the silent rank's stats", len(snapshot.Stats(2)), 0)
+		if took := time.Since(began); took >= 750*time.Millisecond { // the root's usual patience
+			return fmt.Errorf("the answer took %v", took)
+		}
+		for rank, g := range groups[:2] {
+			if got := snapshot.Stats(rank); !maps.Equal(got, g.Stats()) {
+				return fmt.Errorf("rank %d has %v, and the root says %v", rank, g.Stats(), got)
+			}
+		}
+		return nil
+	})
 }

@@ -25,6 +25,16 @@ func TestStatusReadsTheOtherReleasesTokenFileAndRoot(t *testing.T) {
 					releases[rank%2].worker(), "-absent", "1"))
 			}
 			checkStatus(sh, r.other().muster(), "status", "--token-file", path)
+
+			want := "calls traced: 1, of ranks 1, 3; nothing came from ranks 0, 2"
+			if r == first {
+				want = "of the first release"
+			}
+			trace := sh.command(current.muster(), "status", "--token-file", path, "--trace", filepath.Join(sh.dir, "calls.json"))
+			trace.Stderr = nil
+			if out, err := trace.CombinedOutput(); (err != nil) != (r == first) || !strings.Contains(string(out), want) {
+				t.Errorf("the trace ended with %v and %q, want %q", err, out, want)
+			}
 		})
 	}
 }
