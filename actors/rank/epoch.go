@@ -2,6 +2,7 @@ package rank
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/muster/muster/actors/rank/internal/calls"
 	"github.com/muster/muster/actors/rank/internal/clock"
@@ -49,7 +50,9 @@ func (r *rank) newEpoch(formed *joining.Epoch) *epoch {
 		Port: r.network.port, Root: &r.joiner.Root, Dial: r.network.dial, Poll: r.network.poll,
 	})
 	r.network.fitPoller(e.peers)
-	e.groups = groups.New(groups.Config{Peers: e.peers, Clock: &e.clock, FailureTimeout: r.cfg.FailureTimeout, Paused: r.network.endpoint.Paused})
+	endpoint, confirmedAt := r.network.endpoint, r.confirmedAt
+	paused := func() time.Duration { return endpoint.PausedAfter(confirmedAt) }
+	e.groups = groups.New(groups.Config{Peers: e.peers, Clock: &e.clock, FailureTimeout: r.cfg.FailureTimeout, Paused: paused})
 	e.detector = detection.New(e.groups, r.log)
 	e.evictor = eviction.New(e.groups)
 	e.watchdog = eviction.NewWatchdog(e.evictor, r.requests, r.cfg.StuckTimeout)

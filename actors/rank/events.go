@@ -2,6 +2,7 @@ package rank
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/muster/muster/actors/rank/internal/detection"
 	"github.com/muster/muster/actors/rank/internal/eviction"
@@ -48,6 +49,9 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 	case *wire.Frame_Ping:
 		if inEpoch && body.Ping.GetSuspected() {
 			e.detector.OnSuspected()
+		}
+		if body.Ping.GetRound() != 0 {
+			r.confirmedAt = time.Now()
 		}
 		r.joiner.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: body.Ping.GetRound()}}}, nil)
 	case *wire.Frame_AreYouBusy:

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -61,6 +62,10 @@ type rank struct {
 	ending   ending
 	aborted  []messages.Aborted // for the parent, once calls have failed
 	call     collective.Call    // the request in hand, if that is a collective; here it costs no allocation
+
+	// confirmedAt is when the rank last showed a forming root that it runs. No peer in
+	// the next epoch can have given it up over a pause before that.
+	confirmedAt time.Time
 }
 
 func (r *rank) Receive(ctx actor.Context) {

@@ -137,13 +137,16 @@ func (e *Endpoint) longPause(gap time.Duration) bool { return gap >= e.clock.str
 
 // Paused returns how long this process stood still, if it has just woken from a
 // pause that its peers may have taken for its death. Otherwise it returns 0.
-func (e *Endpoint) Paused() time.Duration {
+func (e *Endpoint) Paused() time.Duration { return e.PausedAfter(time.Time{}) }
+
+// PausedAfter is Paused, but leaves out a pause that was over by some time.
+func (e *Endpoint) PausedAfter(since time.Time) time.Duration {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if gap := e.clock.sinceTick(time.Now()); e.longPause(gap) {
 		return gap
 	}
-	if time.Since(e.clock.resumedAt) < min(e.cfg.FailureTimeout, time.Second) {
+	if e.clock.resumedAt.After(since) && time.Since(e.clock.resumedAt) < min(e.cfg.FailureTimeout, time.Second) {
 		return e.clock.pause
 	}
 	return 0

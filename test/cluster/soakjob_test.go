@@ -18,13 +18,15 @@ import (
 	"time"
 )
 
-// soak is a job of 4 to 6 ranks on three machines, with its root on a fourth. It follows
-// the job by what the ranks and launchers print.
+// soak is a job of 4 to 6 ranks on three machines, with its root on a fourth. Every
+// second one has spares, and every third is encrypted. It follows the job by what the
+// ranks and launchers print.
 type soak struct {
 	*testing.T
 	dice     *rand.Rand
-	dir      string // which all hosts share
-	flags    string // of every launcher
+	dir      string   // which all hosts share
+	flags    string   // of every launcher
+	env      []string // of those and the root
 	head     *host
 	root     *process
 	machines map[string]*soakMachine
@@ -59,6 +61,7 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	s := &soak{
 		T: t, dice: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), head: hosts[3],
 		machines: map[string]*soakMachine{}, doomed: map[Holder]bool{}, latest: map[Holder]SoakReport{},
+		env: []string{fmt.Sprint("MUSTER_FAILURE_TIMEOUT=", *soakTime), fmt.Sprint("MUSTER_ENCRYPT=", seed%3 == 0)},
 		flags: fmt.Sprintf("-n 2 --spares %d --nodes 2:3 --addr node4:29400 --node-timeout 30s "+
 			"--max-restarts %d --vacancy-timeout %v --stuck-timeout %v --grace %[4]v",
 			seed%2, 3*faultsPerJob, *soakTime/10, 2**soakTime),
@@ -78,7 +81,7 @@ func startSoak(t *testing.T, seed uint64) *soak {
 }
 
 func (s *soak) start(h *host, script string) *process {
-	p := h.start(script, fmt.Sprint("MUSTER_FAILURE_TIMEOUT=", *soakTime))
+	p := h.start(script, s.env...)
 	p.followed = true
 	file, err := os.Open(p.log)
 	check(s.T, err)

@@ -242,6 +242,8 @@ func (l *ledger) checkFailure(w *worker, err error) {
 	case strings.Contains(err.Error(), "is cut off") &&
 		len(slices.DeleteFunc(slices.Clone(e.workers), func(w *worker) bool { return l.struck(w, e.enteredAt) })) <= 1:
 		// The last one left cannot tell that from the loss of all the others.
+	case l.beganAgain && strings.Contains(err.Error(), "the others have moved on"):
+		// A job that began at a second root has met the first.
 	default:
 		for _, seat := range failure.Ranks {
 			l.total.count("accusations checked")

@@ -192,12 +192,18 @@ func (j referee) cutOffIn(a accusation, rank int) bool {
 		// While the network is split in two, no accusation crosses over.
 		sealed := o.until > a.at && o.kind != cut && o.kind != cutOneWay && o.kind != reset
 		// A rank that has lost the root too may say that it is itself cut off.
-		ownsUp := !slices.Contains(near, j.rootMachine) && strings.Contains(a.err.Error(), "it is cut off")
+		ownsUp := (!slices.Contains(near, j.rootMachine) || j.rootStoodStill(a.at)) && strings.Contains(a.err.Error(), "it is cut off")
 		if !sealed || ownsUp || holds(far, a.rank) || holds(far, a.err.Ranks...) {
 			return true
 		}
 	}
 	return false
+}
+
+func (j referee) rootStoodStill(at time.Duration) bool {
+	return slices.ContainsFunc(j.outages, func(o *outage) bool {
+		return o.paused != nil && o.paused.machine == j.rootMachine && o.from <= at && at <= o.until
+	})
 }
 
 // wokeWithoutRoot reports whether the accuser's job was frozen for longer than the

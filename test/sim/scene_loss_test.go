@@ -185,6 +185,30 @@ func TestPauseUsesUpNoWitnessesTime(t *testing.T) {
 	})
 }
 
+// With the root gone too, no witness can say that rank 0 has died.
+func TestPauseBeforeAnEpochExplainsNoLossInIt(t *testing.T) {
+	direct(t, func(s *scene) {
+		suspend := s.allowSuspension()
+		s.form(apart(2)...)
+		suspend(2 * sceneTimeout)
+		time.Sleep(time.Millisecond)
+		var rejoins []*pending
+		for rank, g := range s.world {
+			rejoins = append(rejoins, s.open(func() (_ *muster.Group, err error) {
+				s.world[rank], err = g.Rejoin(s.ctx)
+				return s.world[rank], err
+			}))
+		}
+		for _, rejoin := range rejoins {
+			s.must(rejoin.wait())
+		}
+		time.Sleep(time.Millisecond)
+		s.rootNode.Crash()
+		s.nodes[0].Crash()
+		s.blames(awaitPoison(s.ctx, s.world[1]), muster.ErrLost, 0)
+	})
+}
+
 // Rank 1 writes, and is paused before its clock has seen that. The write does not
 // stand in for the heartbeat that is due when it continues.
 func TestPausedRankSendsAHeartbeatAtOnce(t *testing.T) {
