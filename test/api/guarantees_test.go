@@ -11,7 +11,7 @@ import (
 
 func TestGuaranteesNameTestsThatExist(t *testing.T) {
 	var sources strings.Builder
-	for _, dir := range []string{"*", "*/*", "actors/*/internal/*"} {
+	for _, dir := range []string{"*", "*/*", "actors/*/internal/*", "cmd/*/internal/*"} {
 		files, err := filepath.Glob(filepath.Join("../..", dir, "*_test.go"))
 		must(t, err)
 		for _, file := range files {
