@@ -29,6 +29,7 @@ var testedIn = map[string]string{
 	"docs/actors.md":      here,
 	"docs/command.md":     "cmd/muster",
 	"docs/run.md":         "cmd/muster",
+	"docs/monitoring.md":  "cmd/muster",
 	"docs/launchers.md":   "test/cluster",
 	"docs/networking.md":  "test/cluster",
 }
