@@ -28,6 +28,7 @@ type admission struct {
 
 	plannedMinSize int // by a supervisor, or 0
 	retirees       retirees
+	overruled      []*claim // rivals that have a refuseAt, in that order
 	conflict       conflict
 	levels         levelBounds
 	shape          rootctl.Shape // zero unless a supervisor has stated it
@@ -326,18 +327,6 @@ func (r *admission) resume(s *seat, c *claim) {
 	}
 }
 
-// refuseRivals is for a holder that has shown itself alive. It reports whether
-// there were any.
-func (r *admission) refuseRivals(s *seat, now time.Time) bool {
-	contested := len(s.rivals) > 0
-	for len(s.rivals) > 0 {
-		rival := s.rivals[0]
-		s.rivals = s.rivals[1:]
-		r.reject(rival, twoClaims(s.holder, rival), now)
-	}
-	return contested
-}
-
 func twoClaims(first, second *claim) *wire.Refusal {
 	return fault.Refusal(wire.Refusal_REJECTED, []int{first.rank}, "two claims on rank %d of %d: from %s and from %s",
 		first.rank, first.GetSize(), first.where(), second.where())
@@ -346,12 +335,4 @@ func twoClaims(first, second *claim) *wire.Refusal {
 func evicted(old, holder *claim) *wire.Refusal {
 	return fault.Refusal(wire.Refusal_EVICTED, []int{old.rank}, "%s was given up for lost, and %s has taken its place",
 		fault.Who(old.member()), holder.where())
-}
-
-func (r *admission) admitRivals(s *seat, now time.Time) {
-	rivals := s.rivals
-	s.rivals = nil
-	for _, rival := range rivals {
-		r.checkIn(rival, now)
-	}
 }

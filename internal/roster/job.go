@@ -37,6 +37,8 @@ type claim struct {
 	// the id of the last epoch that it was told of.
 	isSpare bool
 	toldOf  uint64
+	// refuseAt is set for a rival once its seat's holder has shown itself alive.
+	refuseAt time.Time
 }
 
 func (c *claim) holder() rootctl.Holder {

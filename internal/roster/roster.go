@@ -114,6 +114,7 @@ func (r *Roster) OnTable(epochID uint64, encoded []byte, now time.Time) {
 func (r *Roster) Tick(now time.Time) {
 	r.changed = true
 	r.evictions.tend(now)
+	r.admission.tendRivals(now)
 	r.settle(now)
 }
 
