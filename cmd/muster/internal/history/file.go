@@ -78,7 +78,11 @@ func (f *File) open() (*os.File, error) {
 func (f *File) Append(e Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if last := e.Kind == Verdict || e.Kind == Leave; len(f.queue) >= maxQueued && !(last && len(f.queue) == maxQueued) {
+	room := maxQueued
+	if e.Kind == Verdict || e.Kind == Leave {
+		room++
+	}
+	if len(f.queue) >= room {
 		f.dropped++
 		return
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,7 +73,10 @@ func TestAFullDiskLeavesWholeLinesAndIsTriedAgain(t *testing.T) {
 		r.Record(Event{Kind: Start})
 	}
 	select {
-	case <-reports:
+	case err := <-reports:
+		if !errors.Is(err, syscall.EFBIG) {
+			t.Fatal(err)
+		}
 	case <-time.After(time.Minute):
 		t.Fatal("the failure was not reported")
 	}
