@@ -57,7 +57,7 @@ var (
 	ErrResizing   = messages.ErrResizing   // AllowResize has ended the epoch; also matches ErrLost
 	ErrMismatch   = messages.ErrMismatch   // ranks called different collectives; also matches ErrAborted
 	ErrNoRoot     = messages.ErrNoRoot     // the root could not be reached
-	ErrRejected   = messages.ErrRejected   // a wrong secret, version or size, or a rank claimed twice
+	ErrRejected   = messages.ErrRejected   // a wrong secret, encryption, version or size, or a rank claimed twice
 	ErrEvicted    = messages.ErrEvicted    // this process has lost its seat
 	ErrTruncated  = messages.ErrTruncated  // the message is longer than the buffer
 	ErrTooLarge   = messages.ErrTooLarge   // above Config.MaxMessage

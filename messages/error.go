@@ -21,7 +21,7 @@ var (
 	ErrMismatch error = &subKind{"collectives do not match", ErrAborted}
 	// ErrNoRoot reports that the root could not be reached.
 	ErrNoRoot = errors.New("no root")
-	// ErrRejected reports a wrong secret, version or size, or a rank claimed twice.
+	// ErrRejected reports a wrong secret, encryption, version or size, or a rank claimed twice.
 	ErrRejected = errors.New("rejected")
 	// ErrEvicted reports that this process has lost its seat: another has taken it,
 	// the group has evicted it, or its departure was planned.

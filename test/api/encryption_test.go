@@ -193,9 +193,10 @@ func TestEncryptedLinksNameAFrozenRank(t *testing.T) {
 	}
 	t.Parallel()
 	withAndWithoutRoot(t, func(t *testing.T, formed func(*job)) {
-		j := encryptedJob(t, lossSize, tcpOnly, impatient)
+		const timeout = 3 * brief // it bounds dials too, and one process makes all their handshakes at once
+		j := encryptedJob(t, lossSize, tcpOnly, func(c *muster.Config) { c.FailureTimeout = timeout })
 		p, world, halves := withVictimProcess(j)
-		witnessLoss(j, world, halves, brief+time.Second, func() { formed(j); p.Pause() })
+		witnessLoss(j, world, halves, timeout+time.Second, func() { formed(j); p.Pause() })
 		p.Continue()
 		j.order("barrier", fmt.Sprintf("lost [%d]", victim), p)
 	})

@@ -221,6 +221,9 @@ func (j *job) awaitCalls(rank, n int) {
 func overEachLink(t *testing.T, size int, test func(*testing.T, *job), options ...option) {
 	t.Run("default", func(t *testing.T) { test(t, newJob(t, size, options...)) })
 	t.Run("tcp", func(t *testing.T) { test(t, newJob(t, size, append(options, tcpOnly)...)) })
+	if !testing.Short() {
+		t.Run("encrypted", func(t *testing.T) { test(t, encryptedJob(t, size, append(options, tcpOnly)...)) })
+	}
 	t.Run("one endpoint", func(t *testing.T) { test(t, newJob(t, size, options...).sharing(1)) })
 	if size > 2 {
 		t.Run("two endpoints", func(t *testing.T) { test(t, newJob(t, size, options...).sharing(2)) })
