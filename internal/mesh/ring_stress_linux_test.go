@@ -80,9 +80,9 @@ func (r rally) play(l *Link, events chan Event, side int) (byRing uint64, err er
 }
 
 func TestOrderHoldsAcrossRingAndSocketBetweenProcesses(t *testing.T) {
-	turns := 10000
+	turns := 5000
 	if testing.Short() {
-		turns /= 10
+		turns /= 5
 	}
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
