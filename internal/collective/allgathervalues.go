@@ -9,9 +9,6 @@ import (
 )
 
 func planAllGatherValues(p *Plan, a arguments) *messages.Error {
-	if err := p.setElement(a.kind); err != nil {
-		return err
-	}
 	if err := p.start(a.data, upAndDown); err != nil {
 		return err
 	}

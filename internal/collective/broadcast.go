@@ -8,9 +8,6 @@ import (
 )
 
 func planBroadcast(p *Plan, a arguments) *messages.Error {
-	if err := p.setRoot(a.root); err != nil {
-		return err
-	}
 	if a.root != p.planner.Rank {
 		a.data = nil
 	}

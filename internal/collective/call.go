@@ -16,6 +16,16 @@ type Call struct {
 	arguments
 }
 
+// OfBytes returns the call of an operation on bytes. It is Parse without the message.
+func OfBytes(op Op, root int, data []byte) Call {
+	return Call{Op: op, Color: messages.NoColor, arguments: arguments{data: data, root: root}}
+}
+
+// OfValues is OfBytes for an operation on numbers.
+func OfValues(op Op, root int, values messages.Numbers, reduce messages.ReduceOp) Call {
+	return Call{Op: op, Color: messages.NoColor, arguments: ofValues(values, root, reduce)}
+}
+
 // Ballot returns the one byte of an AllowResize, which is 0 until the rank votes. The
 // collective replaces it with the highest of all ranks'.
 func (c *Call) Ballot() []byte { return c.data }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"unsafe"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,12 +20,9 @@ func reduceName(op messages.ReduceOp) string {
 // bigEndian marks the elements of such hosts, whose bytes others would misread.
 const bigEndian = 1 << 8
 
-func elementCode(kind reflect.Kind) uint32 {
-	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
-		return uint32(kind) | bigEndian
-	}
-	return uint32(kind)
-}
+var byteOrder = uint32(binary.NativeEndian.Uint16([]byte{0, 1})&1) * bigEndian
+
+func elementCode(kind reflect.Kind) uint32 { return uint32(fixedSize(kind)) | byteOrder }
 
 func elementName(code uint32) string {
 	name := reflect.Kind(code &^ bigEndian).String()
@@ -36,38 +32,18 @@ func elementName(code uint32) string {
 	return name
 }
 
-// setElement puts the type of a collective's values in its signature.
-func (p *Plan) setElement(kind reflect.Kind) *messages.Error {
-	kind = sized(kind)
-	element := elements[kind]
-	if element.fold == nil {
-		return fault.Invalid("the values do not come from NumbersOf or PartsOf")
-	}
-	p.element, p.Signature.element = element, elementCode(kind)
-	return nil
-}
-
-// setReduction puts a reduction's operation, and the type and number of its values,
-// in the signature.
-func (p *Plan) setReduction(a arguments) *messages.Error {
-	if err := p.setElement(a.kind); err != nil {
-		return err
-	}
-	if a.reduce < messages.Sum || a.reduce > messages.Max {
-		return fault.Invalid("the operation %d is not Sum, Min or Max", a.reduce)
-	}
-	p.Signature.reduce, p.Signature.length = uint32(a.reduce), uint64(len(a.data)/p.element.size)
-	return nil
-}
+// elementType is for a signature of this rank's own.
+func (s Signature) elementType() *element { return &elements[s.element&^bigEndian] }
 
 func (p *Plan) fold(into, from []byte) {
-	p.element.fold(messages.ReduceOp(p.Signature.reduce), into, from)
+	p.element.fold(messages.ReduceOp(p.Signature.reduce), into, into, from)
 }
 
 // element is how to fold one type of number.
 type element struct {
 	size int
-	fold func(op messages.ReduceOp, into, from []byte)
+	// fold combines a and b into dst, which may be a.
+	fold func(op messages.ReduceOp, dst, a, b []byte)
 }
 
 var elements = [reflect.UnsafePointer + 1]element{
@@ -78,8 +54,8 @@ var elements = [reflect.UnsafePointer + 1]element{
 	reflect.Float32: {4, fold[float32]}, reflect.Float64: {8, fold[float64]},
 }
 
-// sized replaces the kinds whose size depends on the host.
-func sized(kind reflect.Kind) reflect.Kind {
+// fixedSize replaces the kinds whose size depends on the host.
+func fixedSize(kind reflect.Kind) reflect.Kind {
 	switch {
 	case kind == reflect.Int && strconv.IntSize == 64:
 		return reflect.Int64
@@ -93,28 +69,25 @@ func sized(kind reflect.Kind) reflect.Kind {
 	return kind
 }
 
-func fold[T messages.Number](op messages.ReduceOp, into, from []byte) {
+func fold[T messages.Number](op messages.ReduceOp, into, left, right []byte) {
 	dst := numbers[T](into)
-	src := numbers[T](from)[:len(dst)]
+	a, b := numbers[T](left)[:len(dst)], numbers[T](right)[:len(dst)]
 	switch op {
 	case messages.Sum:
 		// The compiler does not unroll, and this is most of a large all-reduce.
-		for ; len(dst) >= 4 && len(src) >= 4; dst, src = dst[4:], src[4:] {
-			dst[0] += src[0]
-			dst[1] += src[1]
-			dst[2] += src[2]
-			dst[3] += src[3]
+		for ; len(dst) >= 4 && len(a) >= 4 && len(b) >= 4; dst, a, b = dst[4:], a[4:], b[4:] {
+			dst[0], dst[1], dst[2], dst[3] = a[0]+b[0], a[1]+b[1], a[2]+b[2], a[3]+b[3]
 		}
 		for i := range dst {
-			dst[i] += src[i]
+			dst[i] = a[i] + b[i]
 		}
 	case messages.Min:
 		for i := range dst {
-			dst[i] = min(dst[i], src[i])
+			dst[i] = min(a[i], b[i])
 		}
 	case messages.Max:
 		for i := range dst {
-			dst[i] = max(dst[i], src[i])
+			dst[i] = max(a[i], b[i])
 		}
 	}
 }

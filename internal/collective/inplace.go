@@ -12,10 +12,6 @@ func planBarrier(p *Plan, _ arguments) *messages.Error { return p.start(nil, upA
 func upAndDown(l *schedule.Layout, rank int) []schedule.Step { return schedule.Combine(l, rank, 0) }
 
 func planBroadcastInto(p *Plan, a arguments) *messages.Error {
-	if err := p.setRoot(a.root); err != nil {
-		return err
-	}
-	p.Signature.length = uint64(len(a.data))
 	return p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
 		return schedule.Broadcast(l, rank, a.root, len(a.data))
 	})
@@ -27,7 +23,6 @@ func planAllGatherInto(p *Plan, a arguments) *messages.Error {
 		return fault.Invalid("a buffer of %d bytes does not divide into equal parts for %d ranks", len(all), layout.Size())
 	}
 	part := len(all) / layout.Size()
-	p.Signature.length = uint64(len(all))
 	err := p.start(all, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.AllGather(l, rank, part) })
 	if err == nil && !layout.InOrder() {
 		p.inRankOrder, p.buf = all, pool.Get(len(all))
@@ -37,9 +32,6 @@ func planAllGatherInto(p *Plan, a arguments) *messages.Error {
 }
 
 func planAllReduce(p *Plan, a arguments) *messages.Error {
-	if err := p.setReduction(a); err != nil {
-		return err
-	}
 	return p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
 		return schedule.AllReduce(l, rank, len(a.data)/p.element.size, p.element.size)
 	})

@@ -35,41 +35,58 @@ type operation struct {
 	level wire.Level // the first that has it
 	// waitsForAll: no rank completes it before all have entered.
 	waitsForAll bool
+	// signed is what its signature holds.
+	signed traits
 	// detail follows the name in a mismatch. See Signature.String for its fields.
 	detail string
 	// request is the message that asks for it.
 	request request
 	// plan checks the arguments and fills in the plan.
 	plan func(*Plan, arguments) *messages.Error
+	// rounds is how it runs on a board, or nil if it always takes the links.
+	rounds *rounds
 }
+
+// traits are the arguments that all ranks must agree on.
+type traits uint8
+
+const (
+	rooted traits = 1 << iota
+	sized
+	typed
+	reduces = typed | 1<<iota // its length counts elements
+)
 
 var operations = [...]operation{
 	Barrier: {
-		name: "barrier", level: 1, waitsForAll: true, plan: planBarrier,
+		name: "barrier", level: 1, waitsForAll: true, plan: planBarrier, rounds: &meeting,
 		request: from(func(m messages.Barrier) Call { return call(m.ID, m.Group, arguments{}) }),
 	},
 	Broadcast: {
-		name: "broadcast", level: 1, detail: " from {root}", plan: planBroadcast,
+		name: "broadcast", level: 1, signed: rooted, detail: " from {root}", plan: planBroadcast, rounds: &spreading,
 		request: from(func(m messages.Broadcast) Call { return call(m.ID, m.Group, arguments{root: m.From, data: m.Data}) }),
 	},
 	BroadcastInto: {
-		name: "broadcast", level: 1, detail: " from {root} into {length} bytes", plan: planBroadcastInto,
+		name: "broadcast", level: 1, signed: rooted | sized, detail: " from {root} into {length} bytes",
+		plan: planBroadcastInto, rounds: &spreading,
 		request: from(func(m messages.BroadcastInto) Call { return call(m.ID, m.Group, arguments{root: m.From, data: m.Buf}) }),
 	},
 	AllGather: {
-		name: "all-gather", level: 1, waitsForAll: true, plan: planAllGather,
+		name: "all-gather", level: 1, waitsForAll: true, plan: planAllGather, rounds: &gatheringParts,
 		request: from(func(m messages.AllGather) Call { return call(m.ID, m.Group, arguments{data: m.Data}) }),
 	},
 	AllGatherInto: {
-		name: "all-gather", level: 1, waitsForAll: true, detail: " into {length} bytes", plan: planAllGatherInto,
+		name: "all-gather", level: 1, waitsForAll: true, signed: sized, detail: " into {length} bytes",
+		plan: planAllGatherInto, rounds: &gatheringInto,
 		request: from(func(m messages.AllGatherInto) Call { return call(m.ID, m.Group, arguments{data: m.Buf}) }),
 	},
 	AllReduce: {
-		name: "all-reduce", level: 1, waitsForAll: true, detail: " ({reduce}) of {length} {element}", plan: planAllReduce,
+		name: "all-reduce", level: 1, waitsForAll: true, signed: reduces, detail: " ({reduce}) of {length} {element}",
+		plan: planAllReduce, rounds: &reducing,
 		request: from(func(m messages.AllReduce) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, m.Op)) }),
 	},
 	Split: {
-		name: "split", level: 1, waitsForAll: true, plan: planSplit,
+		name: "split", level: 1, waitsForAll: true, plan: planSplit, rounds: &splitting,
 		request: from(func(m messages.Split) Call {
 			return Call{ID: m.ID, Group: m.Group, Color: m.Color, arguments: arguments{color: m.Color, key: m.Key}}
 		}),
@@ -79,31 +96,34 @@ var operations = [...]operation{
 		request: from(func(m messages.Finish) Call { return call(m.ID, messages.World, arguments{}) }),
 	},
 	Reduce: {
-		name: "reduce", level: 2, detail: " ({reduce}) of {length} {element} to {root}", plan: planReduce,
+		name: "reduce", level: 2, signed: rooted | reduces, detail: " ({reduce}) of {length} {element} to {root}",
+		plan: planReduce, rounds: &reducingToRoot,
 		request: from(func(m messages.Reduce) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, m.Op)) }),
 	},
 	ReduceScatter: {
-		name: "reduce-scatter", level: 2, waitsForAll: true, detail: " ({reduce}) of {length} {element}", plan: planReduceScatter,
+		name: "reduce-scatter", level: 2, waitsForAll: true, signed: reduces, detail: " ({reduce}) of {length} {element}",
+		plan:    planReduceScatter,
 		request: from(func(m messages.ReduceScatter) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, m.Op)) }),
 	},
 	AllGatherValues: {
-		name: "all-gather", level: 2, waitsForAll: true, detail: " of {element}", plan: planAllGatherValues,
+		name: "all-gather", level: 2, waitsForAll: true, signed: typed, detail: " of {element}",
+		plan: planAllGatherValues, rounds: &gatheringParts,
 		request: from(func(m messages.AllGatherValues) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, 0)) }),
 	},
 	Gather: {
-		name: "gather", level: 2, detail: " of {element} to {root}", plan: planGather,
+		name: "gather", level: 2, signed: rooted | typed, detail: " of {element} to {root}", plan: planGather,
 		request: from(func(m messages.Gather) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, 0)) }),
 	},
 	Scatter: {
-		name: "scatter", level: 2, detail: " of {element} from {root}", plan: planScatter,
+		name: "scatter", level: 2, signed: rooted | typed, detail: " of {element} from {root}", plan: planScatter,
 		request: from(func(m messages.Scatter) Call { return call(m.ID, m.Group, ofParts(m.Parts, m.From)) }),
 	},
 	AllToAll: {
-		name: "all-to-all", level: 2, waitsForAll: true, detail: " of {element}", plan: planAllToAll,
+		name: "all-to-all", level: 2, waitsForAll: true, signed: typed, detail: " of {element}", plan: planAllToAll,
 		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
 	},
 	AllowResize: {
-		name: "allow-resize", level: 2, waitsForAll: true, plan: planAllReduce, // of its Ballot
+		name: "allow-resize", level: 2, waitsForAll: true, signed: reduces, plan: planAllReduce, rounds: &reducing, // of its Ballot
 		request: from(func(m messages.AllowResize) Call {
 			return call(m.ID, m.Group, ofValues(messages.NumbersOf([]byte{0}), 0, messages.Max))
 		}),

@@ -1,17 +1,12 @@
 package collective
 
 import (
-	"cmp"
-
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/schedule"
 	"github.com/muster/muster/messages"
 )
 
 func planGather(p *Plan, a arguments) *messages.Error {
-	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
-		return err
-	}
 	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Gather(l, rank, a.root) }, schedule.Direct)
 	if a.root == p.planner.Rank {
 		r.receiveFromAll(p)
@@ -20,9 +15,6 @@ func planGather(p *Plan, a arguments) *messages.Error {
 }
 
 func planScatter(p *Plan, a arguments) *messages.Error {
-	if err := cmp.Or(p.setRoot(a.root), p.setElement(a.kind)); err != nil {
-		return err
-	}
 	r := route(p, func(l *schedule.Layout, rank int) []schedule.Step { return schedule.Scatter(l, rank, a.root) }, schedule.DealOut)
 	r.receiveFrom(a.root)
 	if a.root != p.planner.Rank {
@@ -32,9 +24,6 @@ func planScatter(p *Plan, a arguments) *messages.Error {
 }
 
 func planAllToAll(p *Plan, a arguments) *messages.Error {
-	if err := p.setElement(a.kind); err != nil {
-		return err
-	}
 	r := route(p, schedule.AllToAll, schedule.Direct)
 	r.receiveFromAll(p)
 	return r.giveToEach(p, a.parts)

@@ -35,14 +35,17 @@ type Planner struct {
 // Plan checks a call's arguments, and overwrites into with this rank's part. After
 // an error, into has no steps and the signature of an invalid call.
 func (p *Planner) Plan(call *Call, into *Plan) (err *messages.Error) {
-	*into = Plan{Signature: Signature{op: call.Op}, planner: p, mover: inPlace{}}
+	*into = Plan{planner: p, mover: inPlace{}}
 	switch o := call.Op.operation(); {
 	case o == &unknown:
 		err = fault.Invalid("%v is unknown to this release", call.Op)
 	case o.level > max(p.Level, wire.FirstLevel):
 		err = fault.Invalid("%v needs protocol level %d, but the group runs at level %d", call.Op, o.level, p.Level)
 	default:
-		err = o.plan(into, call.arguments)
+		if into.Signature, err = sign(call, p.Layout.Size()); err == nil {
+			into.element = into.Signature.elementType()
+			err = o.plan(into, call.arguments)
+		}
 	}
 	if err != nil {
 		*into = Plan{Signature: Invalid(call.Op), mover: inPlace{}}
@@ -72,7 +75,7 @@ type Plan struct {
 	buf []byte
 	// inRankOrder is the caller's buffer, if buf is a copy in position order.
 	inRankOrder []byte
-	element     element
+	element     *element
 }
 
 // mover is how one family of collectives maps transfers to memory. Plan's methods
@@ -87,15 +90,6 @@ type mover interface {
 	laterPeers(*Plan) []int
 	result(*Plan) (messages.Reply, error)
 	release()
-}
-
-// setRoot puts a collective's root in its signature.
-func (p *Plan) setRoot(root int) *messages.Error {
-	if size := p.planner.Layout.Size(); root < 0 || root >= size {
-		return fault.OutOfRange(root, size)
-	}
-	p.Signature.root = uint32(root)
-	return nil
 }
 
 // start gives the plan its buffer and its steps.

@@ -1,7 +1,6 @@
 package collective
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
@@ -11,9 +10,6 @@ import (
 )
 
 func planReduce(p *Plan, a arguments) *messages.Error {
-	if err := cmp.Or(p.setRoot(a.root), p.setReduction(a)); err != nil {
-		return err
-	}
 	err := p.start(a.data, func(l *schedule.Layout, rank int) []schedule.Step {
 		return schedule.Reduce(l, rank, a.root, len(a.data))
 	})
@@ -24,9 +20,6 @@ func planReduce(p *Plan, a arguments) *messages.Error {
 }
 
 func planReduceScatter(p *Plan, a arguments) *messages.Error {
-	if err := p.setReduction(a); err != nil {
-		return err
-	}
 	layout := p.planner.Layout
 	if count := len(a.data) / p.element.size; count%layout.Size() != 0 {
 		return fault.Invalid("%d values do not divide into equal shares for %d ranks", count, layout.Size())

@@ -12,7 +12,7 @@ func AllReduce(l *Layout, rank, count, elementSize int) []Step {
 		return Combine(l, rank, length)
 	}
 	up, c := l.exchangers(rank, narrow)
-	block := func(member int) int { return int(int64(count)*int64(member)/int64(c.size)) * elementSize }
+	block := func(member int) int { return blockOf(member, c.size, count) * elementSize }
 	var s, exchange steps
 	s.relay(up.upward(), up.parent, length, true)
 	if up.parent == nil {
@@ -28,6 +28,9 @@ func AllReduce(l *Layout, rank, count, elementSize int) []Step {
 	s.spread(down.parent, down.downward(), length)
 	return s
 }
+
+// blockOf returns the first of count elements that a member of a circle folds.
+func blockOf(member, size, count int) int { return int(int64(count) * int64(member) / int64(size)) }
 
 // scatter runs an exchange backwards, which folds each block at one rank.
 func (s *steps) scatter(exchange steps) {

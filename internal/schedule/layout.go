@@ -56,6 +56,9 @@ func (l *Layout) Size() int { return l.starts[l.hosts()] }
 // InOrder reports whether every rank's position is its number.
 func (l *Layout) InOrder() bool { return l.ranks == nil }
 
+// OneHost reports whether all ranks share a host.
+func (l *Layout) OneHost() bool { return l.hosts() == 1 }
+
 // Position returns a rank's place in the line.
 func (l *Layout) Position(rank int) int {
 	if l.InOrder() {

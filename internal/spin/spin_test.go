@@ -53,8 +53,8 @@ func TestOnlyRepeatedLongYieldsStopTheYielding(t *testing.T) {
 	for range 10 {
 		h.note(now, long, long) // the job's own ranks
 		h.note(now, long, 0)
-		for range strikeCost {
-			h.note(now, turn, 0)
+		for range 200 {
+			h.note(now, turn, 2*turn)
 		}
 	}
 	if h.present(now) {

@@ -1,0 +1,97 @@
+// Package board is the shared memory in which the ranks of one machine run a group's
+// collectives.
+//
+// All ranks go through the same numbered rounds. In each, a rank fills its part of the
+// round's area, posts its slot, and then reads from those whose slots it has seen. A
+// post also says that its rank has finished with all earlier rounds, and nothing is
+// written again until every rank has said so. A writer never gives up on a reader, so
+// what a reader copies cannot change under it, however long it is frozen.
+//
+// There is no lock, so a rank may die at any point. Everything that orders two ranks is
+// an atomic operation, which makes the code right on any processor's memory model.
+package board
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	// MaxRanks bounds a board, in which every rank reads every other's slot.
+	MaxRanks = 256
+	// Inline is how many bytes fit into a slot.
+	Inline = 24
+	// Small is the largest area of the rounds of which a rank may run many ahead.
+	Small = 8 << 10
+	// Line is the unit in which processors pass memory to each other.
+	Line = 64
+
+	// depth is how many rounds have slots and small areas, and frames how many have large ones.
+	depth  = 64
+	frames = 4
+)
+
+// Label is what all ranks' slots must agree on in a round.
+type Label struct {
+	Number    uint64 // of the collective
+	Signature [2]uint64
+}
+
+type slot struct {
+	round  atomic.Uint64 // written last
+	label  Label
+	length uint64
+	inline [Inline]byte
+}
+
+// desk is what lasts of one rank from round to round.
+type desk struct {
+	// sleepers has a bit for each rank that wants its bell rung at this one's next post.
+	sleepers [MaxRanks / 64]atomic.Uint64
+	// entered is the number of a collective that the rank has entered, but may not have posted.
+	entered atomic.Uint64
+	// stoppedBy is 0, or 1 more than the rank whose closing has ended this one's posting.
+	stoppedBy atomic.Uint64
+	_         [16]byte
+}
+
+type header struct {
+	opening  atomic.Uint64 // see Takes
+	attached atomic.Uint32
+	stopped  atomic.Bool // some desk says so
+	_        [48]byte
+}
+
+// memory is the parts of the mapping, in their order.
+type memory struct {
+	*header
+	desks        []desk
+	slots        []slot // by round, and then by rank
+	small, large []byte
+}
+
+// frameSize gives each rank enough of a large area to be worth a round, which on a
+// crowded machine costs a switch of processes.
+func frameSize(ranks int) int { return min(max(ranks+1, 8)*(64<<10), 8<<20) }
+
+func sizeFor(ranks int) int {
+	return Line*(1+ranks+depth*ranks) + depth*Small + frames*frameSize(ranks)
+}
+
+func divide(mapping []byte, ranks int) (m memory) {
+	m.header = &take[header](&mapping, 1)[0]
+	m.desks, m.slots = take[desk](&mapping, ranks), take[slot](&mapping, depth*ranks)
+	m.small, m.large = take[byte](&mapping, depth*Small), mapping
+	return m
+}
+
+func take[T header | desk | slot | byte](rest *[]byte, n int) []T {
+	var one T
+	first := unsafe.SliceData(*rest)
+	*rest = (*rest)[n*int(unsafe.Sizeof(one)):]
+	return unsafe.Slice((*T)(unsafe.Pointer(first)), n)
+}
+
+func (m *memory) slotsOf(round uint64) []slot {
+	return m.slots[int(round%depth)*len(m.desks):][:len(m.desks)]
+}

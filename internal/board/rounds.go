@@ -1,0 +1,180 @@
+package board
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/muster/muster/internal/pool"
+)
+
+// Rounds is one rank's way through the rounds. No method blocks: one that reports false
+// is called again later, after polling or [Rounds.Sleep].
+type Rounds struct {
+	memory
+	bell *bell
+	me   int
+
+	round   uint64 // the last that this rank has posted
+	label   Label  // of that
+	horizon uint64 // every rank has posted this one
+	// The wait under way is for the ranks from next up to end to post awaited.
+	awaited   uint64
+	next, end int
+	conflict  *Conflict
+}
+
+// Conflict is a slot that disagrees with this rank's.
+type Conflict struct {
+	Rank         int
+	Theirs, Mine Label
+}
+
+// The race detector cannot see the order that shared memory gives to ranks in one
+// process. In its builds, they also touch this.
+var raceOrder atomic.Uint64
+
+// Round returns the last round that this rank has posted.
+func (r *Rounds) Round() uint64 { return r.round }
+
+// Large returns the size of the largest area.
+func (r *Rounds) Large() int { return len(r.large) / frames }
+
+// Area returns the memory of a round. All ranks must ask for the same size.
+func (r *Rounds) Area(round uint64, size int) []byte {
+	if size <= Small {
+		return r.small[round%depth*Small:][:size]
+	}
+	return r.large[int(round%frames)*r.Large():][:size]
+}
+
+// Note returns the bytes in a rank's slot.
+func (r *Rounds) Note(round uint64, rank int) []byte { return r.slotsOf(round)[rank].inline[:] }
+
+// Length returns what a rank has given to Post in this round.
+func (r *Rounds) Length(rank int) uint64 { return r.slotsOf(r.round)[rank].length }
+
+// Room reports whether this rank may write its slot of the next round, and that round's
+// area if it has the given size.
+func (r *Rounds) Room(size int) bool {
+	next := r.round + 1
+	switch {
+	case size > Small && next >= r.horizon+frames:
+		return r.allHavePosted(next - frames + 1)
+	case next >= r.horizon+depth: // waiting for more than it must saves a look at every slot in every round
+		return r.allHavePosted(next - depth/2)
+	}
+	return true
+}
+
+// Post begins the next round, for which there must be Room.
+func (r *Rounds) Post(label Label, length int) {
+	if pool.Scramble {
+		raceOrder.Add(1)
+	}
+	r.round++
+	s := &r.slotsOf(r.round)[r.me]
+	r.label, s.label, s.length = label, label, uint64(length)
+	s.round.Store(r.round)
+	r.ringSleepers()
+}
+
+// HasAll reports whether every rank has posted this round, with this rank's label.
+func (r *Rounds) HasAll() bool { return r.allHavePosted(r.round) }
+
+// Has is HasAll for one rank.
+func (r *Rounds) Has(rank int) bool {
+	r.awaited, r.next, r.end = r.round, rank, rank+1
+	return r.arrived()
+}
+
+// Agrees is for a rank that does not wait for all. It reports false if a neighbour has
+// posted another label. Of two neighbours the later sees the earlier, so no conflict is missed.
+func (r *Rounds) Agrees() bool {
+	for _, rank := range [...]int{r.me - 1, r.me + 1} {
+		if rank >= 0 && rank < len(r.desks) && r.posted(rank, r.round) {
+			r.check(rank)
+		}
+	}
+	return r.conflict == nil
+}
+
+// Conflict returns the first that this rank has seen, or nil. After one, no wait ends.
+func (r *Rounds) Conflict() *Conflict { return r.conflict }
+
+func (r *Rounds) allHavePosted(round uint64) bool {
+	if r.awaited != round || r.end != len(r.desks) || r.next == r.end {
+		r.awaited, r.next, r.end = round, 0, len(r.desks)
+	}
+	if !r.arrived() {
+		return false
+	}
+	r.horizon = round
+	return true
+}
+
+func (r *Rounds) arrived() bool {
+	slots := r.slotsOf(r.awaited)
+	for ; r.next < r.end; r.next++ {
+		if slots[r.next].round.Load() < r.awaited || r.awaited == r.round && !r.check(r.next) {
+			return false
+		}
+	}
+	if pool.Scramble {
+		raceOrder.Add(1)
+	}
+	return r.conflict == nil
+}
+
+func (r *Rounds) posted(rank int, round uint64) bool {
+	return r.slotsOf(round)[rank].round.Load() >= round
+}
+
+// check is for a rank that has posted this round.
+func (r *Rounds) check(rank int) bool {
+	if label := r.slotsOf(r.round)[rank].label; label != r.label && r.conflict == nil {
+		r.conflict = &Conflict{rank, label, r.label}
+	}
+	return r.conflict == nil
+}
+
+// Awaited returns the ranks that the last wait still lacks, and the round that they
+// have yet to post.
+func (r *Rounds) Awaited() (ranks []int, round uint64) {
+	for rank := r.next; rank < r.end; rank++ {
+		if !r.posted(rank, r.awaited) {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks, r.awaited
+}
+
+// Sleep has the bell rung when the last wait may be over. It reports false if it is
+// over already, or if there is a Conflict.
+func (r *Rounds) Sleep() bool {
+	for rank := range r.desks {
+		if r.round > 0 && r.posted(rank, r.round) && !r.check(rank) {
+			return false
+		}
+	}
+	ranks, round := r.Awaited()
+	if len(ranks) == 0 {
+		return false
+	}
+	// Whatever the order of arrival, a random choice wakes this rank about log N times.
+	rank := ranks[rand.IntN(len(ranks))]
+	r.desks[rank].sleepers[r.me/64].Or(1 << (r.me % 64))
+	return !r.posted(rank, round)
+}
+
+func (r *Rounds) ringSleepers() {
+	sleepers := &r.desks[r.me].sleepers
+	for i := range (len(r.desks) + 63) / 64 {
+		if sleepers[i].Load() == 0 {
+			continue
+		}
+		for word := sleepers[i].Swap(0); word != 0; word &= word - 1 {
+			r.bell.ring(64*i + bits.TrailingZeros64(word))
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package collective
+
+import (
+	"github.com/muster/muster/internal/board"
+	"github.com/muster/muster/messages"
+)
+
+// rounds is how a family of collectives runs on a board. Write and read report false if
+// they have to wait, and are then called again.
+type rounds struct {
+	// accepts may leave a call to the links, but only by what all ranks agree on.
+	accepts func(length, ranks int) bool
+	// begin sets the number of rounds, unless the first read does.
+	begin func(*Exchange)
+	// write fills this rank's part of the next round, and posts it.
+	write func(*Exchange) bool
+	// read takes what it needs from the round that this rank has posted.
+	read func(*Exchange) bool
+}
+
+var (
+	meeting = rounds{write: (*Exchange).post, read: func(x *Exchange) bool { return x.board.HasAll() }}
+	// marking is the one round of a collective that takes the links. Ranks which have
+	// called something else see that in it.
+	marking = rounds{write: (*Exchange).post, read: func(x *Exchange) bool { return x.board.Agrees() }}
+)
+
+// Exchange runs one rank's collectives on a board, one at a time. It never blocks.
+type Exchange struct {
+	planner  Planner
+	board    *board.Rounds
+	ranks    int
+	reducing reduction
+	progress
+}
+
+// progress is the state of one collective.
+type progress struct {
+	arguments
+	rounds    *rounds
+	signature Signature
+	label     board.Label
+	first     uint64 // its first round on the board
+
+	round, count int // its rounds that are over, and all of them
+	posted       bool
+	// width is how many of a rank's bytes a round carries.
+	width  int
+	result messages.Reply
+	// err is about what the rank in from has posted.
+	err  error
+	from int
+}
+
+// NewExchange returns the exchange of a planner's rank.
+func NewExchange(planner Planner) *Exchange {
+	x := &Exchange{planner: planner, ranks: planner.Layout.Size()}
+	x.reducing.orders.Layout = planner.Layout
+	return x
+}
+
+// Use gives the exchange its board, before the first Begin.
+func (x *Exchange) Use(b *board.Rounds) { x.board = b }
+
+// Accepts returns a call's signature, if it is valid and can run on a board. It is safe
+// for concurrent use.
+func (x *Exchange) Accepts(call *Call) (Signature, bool) {
+	r := call.Op.operation().rounds
+	if r == nil {
+		return Signature{}, false
+	}
+	sig, err := sign(call, x.ranks)
+	length := len(call.data)
+	switch {
+	case call.Op == Split:
+		length = ballotSize * x.ranks
+	case call.Op == Broadcast && call.root != x.planner.Rank: // its data is ignored
+		length = 0
+	}
+	return sig, err == nil && length <= x.planner.Limit && (r.accepts == nil || r.accepts(length, x.ranks))
+}
+
+// Begin starts a call that the exchange accepts or, without one, marks a collective
+// that takes the links.
+func (x *Exchange) Begin(number uint64, sig Signature, call *Call) {
+	x.signature, x.label, x.first = sig, board.Label{Number: number, Signature: sig.packed()}, x.board.Round()+1
+	x.rounds, x.round, x.count, x.posted = &marking, 0, 1, false
+	if call != nil {
+		if x.arguments, x.rounds = call.arguments, call.Op.operation().rounds; x.rounds.begin != nil {
+			x.rounds.begin(x)
+		}
+	}
+}
+
+// Advance reports whether it has got through one more round.
+func (x *Exchange) Advance() bool {
+	if !x.posted {
+		if x.posted = x.rounds.write(x); !x.posted {
+			return false
+		}
+	}
+	if x.err != nil || !x.rounds.read(x) {
+		return false
+	}
+	x.round, x.posted = x.round+1, false
+	return true
+}
+
+// Done reports whether the collective is complete.
+func (x *Exchange) Done() bool { return x.round == x.count }
+
+// Failed reports whether it never will be: see Err, and the board's Conflict.
+func (x *Exchange) Failed() bool { return x.err != nil || x.board.Conflict() != nil }
+
+// Err returns what is wrong with the data of a rank, or nil.
+func (x *Exchange) Err() (rank int, err error) { return x.from, x.err }
+
+// Signature returns that of the collective under way.
+func (x *Exchange) Signature() Signature { return x.signature }
+
+// FirstRound returns the round of the board with which it begins.
+func (x *Exchange) FirstRound() uint64 { return x.first }
+
+// Width returns how many bytes a rank may have to copy in a round.
+func (x *Exchange) Width() int {
+	if x.rounds == &spreading {
+		return x.width
+	}
+	return x.width * x.ranks
+}
+
+// Result returns the new memory, if any, that a collective which is done has filled.
+func (x *Exchange) Result() (data []byte, parts [][]byte) { return x.result.Data, x.result.Parts }
+
+// Colored is that of a Plan, for a split that is done.
+func (x *Exchange) Colored(color int) []int { return colored(x.data, color) }
+
+// End lets go of the caller's buffers.
+func (x *Exchange) End() { x.data, x.result.Data, x.result.Parts, x.width = nil, nil, nil, 0 }
+
+func (x *Exchange) post() bool {
+	if !x.board.Room(0) {
+		return false
+	}
+	x.board.Post(x.label, 0)
+	return true
+}
+
+// lengthOf returns the length that a rank has posted, or sets the error. Before is how
+// long the result is without it.
+func (x *Exchange) lengthOf(rank, before int) (length int, ok bool) {
+	length = int(x.board.Length(rank))
+	if element := x.signature.elementType(); length < 0 || before+length < 0 || element.size > 0 && length%element.size != 0 {
+		x.err = ErrMalformed
+	} else {
+		x.err = asError(x.planner.checkLength(before + length))
+	}
+	x.from = rank
+	return length, x.err == nil
+}
+
+// columns divides the area of a round into n parts of the same width.
+type columns struct{ n, width int }
+
+// stride keeps two ranks from writing to one cache line, where there is room for that.
+func (c columns) stride() int {
+	if c.width < board.Line {
+		return (c.width + 7) &^ 7
+	}
+	return (c.width + board.Line - 1) &^ (board.Line - 1)
+}
+
+func (c columns) size() int { return c.n * c.stride() }
+
+// column returns a rank's part of a round. A narrow one is in its slot.
+func (x *Exchange) column(round uint64, c columns, rank int) []byte {
+	if c.width <= board.Inline && rank < x.ranks {
+		return x.board.Note(round, rank)[:c.width]
+	}
+	return x.board.Area(round, c.size())[rank*c.stride():][:c.width]
+}
+
+// piece returns up to width bytes of data from an offset, which may be past its end.
+func piece(data []byte, offset, width int) []byte {
+	return data[min(offset, len(data)):min(offset+width, len(data))]
+}
+
+func roundsFor(length, width int) int {
+	if length <= width {
+		return 1
+	}
+	return (length + width - 1) / width
+}

@@ -1,0 +1,70 @@
+package collective
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/board"
+)
+
+// Small pieces stay in the processors' caches, and large ones save a crowd its switching.
+const (
+	pieceForEachRank = 16 << 10
+	longestPiece     = 1 << 20
+)
+
+// spreading is a broadcast. The root writes the next pieces while the others read.
+var spreading = rounds{begin: (*Exchange).beginSpread, write: (*Exchange).writeSpread, read: (*Exchange).readSpread}
+
+func (x *Exchange) beginSpread() {
+	if x.signature.op == Broadcast {
+		if x.root != x.planner.Rank {
+			x.data = nil
+		}
+		x.result.Data = slices.Clip(x.data)
+	}
+	x.divideSpread()
+}
+
+func (x *Exchange) divideSpread() {
+	x.width = min(len(x.data), x.board.Large(), max(x.ranks, 8)*pieceForEachRank, longestPiece)
+	x.count = roundsFor(len(x.data), x.width)
+}
+
+func (x *Exchange) spreadArea(round uint64) []byte {
+	if x.width <= board.Inline {
+		return x.board.Note(round, x.root)
+	}
+	return x.board.Area(round, x.width)
+}
+
+func (x *Exchange) writeSpread() bool {
+	if x.root != x.planner.Rank {
+		return x.post()
+	}
+	if !x.board.Room(x.width) {
+		return false
+	}
+	copy(x.spreadArea(x.board.Round()+1), piece(x.data, x.round*x.width, x.width))
+	x.board.Post(x.label, len(x.data))
+	return true
+}
+
+func (x *Exchange) readSpread() bool {
+	if x.root == x.planner.Rank {
+		return x.board.Agrees()
+	}
+	if !x.board.Has(x.root) || !x.board.Agrees() {
+		return false
+	}
+	if x.round == 0 && x.signature.op == Broadcast {
+		length, ok := x.lengthOf(x.root, 0)
+		if !ok {
+			return false
+		}
+		x.data = make([]byte, length)
+		x.result.Data = x.data
+		x.divideSpread()
+	}
+	copy(piece(x.data, x.round*x.width, x.width), x.spreadArea(x.board.Round()))
+	return true
+}
