@@ -27,6 +27,9 @@ type conn struct {
 	ids     chan messages.Listening
 	stopped chan struct{}
 	tally   atomic.Pointer[tally.Tally]
+	// startedCollectives counts those that are not done. One may still be in the actor's
+	// mailbox, where a collective on a loan would overtake it.
+	startedCollectives atomic.Int32
 	// life is Run's context, or nil. The rank leaves its job when that ends.
 	life context.Context
 

@@ -32,5 +32,5 @@ func (g *Group) Evict(m Member, cause error) error {
 // where that is cheap, as just after saving the job's state.
 func (g *Group) AllowResize(ctx context.Context) error {
 	id := g.member.nextID()
-	return g.member.ask(ctx, id, messages.AllowResize{ID: id, Group: g.info.ID}).Err
+	return g.collect(ctx, id, messages.AllowResize{ID: id, Group: g.info.ID}).Err
 }

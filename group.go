@@ -20,6 +20,7 @@ type Group struct {
 	world  bool
 	subset bool
 	closed atomic.Bool
+	borrower
 }
 
 // fate is how a group ends. Its subsets share it.
@@ -64,7 +65,7 @@ func (g *Group) Member(rank int) Member {
 // its own.
 func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 	id := g.member.nextID()
-	reply := g.member.ask(ctx, id, messages.Split{ID: id, Group: g.info.ID, Color: color, Key: key})
+	reply := g.collect(ctx, id, messages.Split{ID: id, Group: g.info.ID, Color: color, Key: key})
 	if reply.Group == nil {
 		return nil, reply.Err
 	}

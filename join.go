@@ -23,6 +23,8 @@ type member struct {
 	*conn
 	root  *Root // hosted here, or nil
 	start starts.Start
+	// attached is set if the actor is the user's, whose middleware is to see every call.
+	attached bool
 }
 
 // Join checks in at the root and returns the world group once every rank has.
@@ -61,7 +63,7 @@ func Attach(ctx context.Context, system *actor.ActorSystem, pid *actor.PID) (*Gr
 	if _, local := system.ProcessRegistry.GetLocal(pid.Id); !local {
 		return nil, fault.In("attach", 0, fault.New(ErrClosed, nil, "no actor %q runs in this system", pid.Id))
 	}
-	m := &member{conn: connect(system, pid)}
+	m := &member{conn: connect(system, pid), attached: true}
 	id := m.nextID()
 	return m.await(ctx, id, messages.Join{ID: id})
 }

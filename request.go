@@ -19,11 +19,12 @@ import (
 // A process that was started with GOMAXPROCS=1 has it raised to 2 while it leaves
 // requests to run, since they would otherwise stand still while it computes.
 type Request struct {
-	id      messages.RequestID
-	conn    *conn // nil if it failed at once
-	done    chan struct{}
-	message Message
-	err     error
+	id         messages.RequestID
+	conn       *conn // nil if it failed at once
+	done       chan struct{}
+	message    Message
+	err        error
+	collective bool
 
 	mu sync.Mutex
 	// unwatch keeps the end of the context from cancelling the request.
@@ -101,6 +102,9 @@ func failed(err error) *Request {
 func (c *conn) begin(ctx context.Context, id messages.RequestID, request any) *Request {
 	ended := ctx.Err() != nil // a nil context panics here, before anything is under way
 	r := &Request{id: id, conn: c, done: make(chan struct{})}
+	if _, r.collective = request.(messages.AllReduce); r.collective {
+		c.startedCollectives.Add(1)
+	}
 	c.post(id, request, r)
 	r.attend(false)
 	cancel := func() { c.tell(messages.Cancel{ID: id, Cause: c.cancelCause(ctx)}) }
@@ -133,7 +137,9 @@ func (r *Request) watch(ctx context.Context, cancel func()) {
 }
 
 func (r *Request) answer(reply messages.Reply) {
-	overlap.Finished()
+	if overlap.Finished(); r.collective {
+		r.conn.startedCollectives.Add(-1)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.unwatch != nil {

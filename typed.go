@@ -3,6 +3,7 @@ package muster
 import (
 	"context"
 
+	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/messages"
 )
 
@@ -14,9 +15,13 @@ func Bytes[T Number](values []T) []byte { return messages.NumbersOf(values).Byte
 // The other ranks' stay as they are. The result has the same bits on every run with
 // the same layout of ranks on hosts.
 func Reduce[T Number](ctx context.Context, g *Group, to int, values []T, op ReduceOp) error {
+	var r lent
+	if r.run(ctx, g, collective.OfValues(collective.Reduce, to, messages.NumbersOf(values), op)) {
+		return r.err
+	}
 	id := g.member.nextID()
 	request := messages.Reduce{ID: id, Group: g.info.ID, To: to, Values: messages.NumbersOf(values), Op: op}
-	return g.member.ask(ctx, id, request).Err
+	return g.collect(ctx, id, request).Err
 }
 
 // ReduceScatter combines every rank's values, which have an equal share for each
@@ -25,14 +30,18 @@ func Reduce[T Number](ctx context.Context, g *Group, to int, values []T, op Redu
 func ReduceScatter[T Number](ctx context.Context, g *Group, values []T, op ReduceOp) ([]T, error) {
 	id := g.member.nextID()
 	request := messages.ReduceScatter{ID: id, Group: g.info.ID, Values: messages.NumbersOf(values), Op: op}
-	return valuesOf[T](g.member.ask(ctx, id, request))
+	return valuesOf[T](g.collect(ctx, id, request))
 }
 
 // AllGather returns every rank's values, in rank order. Their lengths may differ.
 func AllGather[T Number](ctx context.Context, g *Group, mine []T) ([][]T, error) {
+	var r lent
+	if r.run(ctx, g, collective.OfValues(collective.AllGatherValues, 0, messages.NumbersOf(mine), 0)) {
+		return partsOf[T](messages.Reply{Parts: r.Parts, Err: r.err})
+	}
 	id := g.member.nextID()
 	request := messages.AllGatherValues{ID: id, Group: g.info.ID, Values: messages.NumbersOf(mine)}
-	return partsOf[T](g.member.ask(ctx, id, request))
+	return partsOf[T](g.collect(ctx, id, request))
 }
 
 // Gather returns every rank's values on rank to, in rank order, and nil on the
@@ -40,7 +49,7 @@ func AllGather[T Number](ctx context.Context, g *Group, mine []T) ([][]T, error)
 func Gather[T Number](ctx context.Context, g *Group, to int, mine []T) ([][]T, error) {
 	id := g.member.nextID()
 	request := messages.Gather{ID: id, Group: g.info.ID, To: to, Values: messages.NumbersOf(mine)}
-	return partsOf[T](g.member.ask(ctx, id, request))
+	return partsOf[T](g.collect(ctx, id, request))
 }
 
 // Scatter returns a copy of this rank's one of the parts of rank from, which has a
@@ -48,7 +57,7 @@ func Gather[T Number](ctx context.Context, g *Group, to int, mine []T) ([][]T, e
 func Scatter[T Number](ctx context.Context, g *Group, from int, parts [][]T) ([]T, error) {
 	id := g.member.nextID()
 	request := messages.Scatter{ID: id, Group: g.info.ID, From: from, Parts: messages.PartsOf(parts)}
-	return valuesOf[T](g.member.ask(ctx, id, request))
+	return valuesOf[T](g.collect(ctx, id, request))
 }
 
 // AllToAll sends parts[i] to rank i, and returns what each rank has sent to this
@@ -56,7 +65,7 @@ func Scatter[T Number](ctx context.Context, g *Group, from int, parts [][]T) ([]
 func AllToAll[T Number](ctx context.Context, g *Group, parts [][]T) ([][]T, error) {
 	id := g.member.nextID()
 	request := messages.AllToAll{ID: id, Group: g.info.ID, Parts: messages.PartsOf(parts)}
-	return partsOf[T](g.member.ask(ctx, id, request))
+	return partsOf[T](g.collect(ctx, id, request))
 }
 
 func valuesOf[T Number](reply messages.Reply) ([]T, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/rankctl"
 	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/messages"
 )
@@ -49,6 +50,8 @@ func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 		}
 	case messages.Call:
 		return header(requests.Call, "call", m.ID, m.Group)
+	case rankctl.Resume:
+		return header(requests.Collective, m.Op.String(), m.ID, m.Group)
 	case messages.Subset:
 		return header(requests.Query, "subset", m.ID, m.Group)
 	case messages.Local:
@@ -78,6 +81,9 @@ func describe(message any, call *collective.Call) (h requests.Header, ok bool) {
 
 // bounce answers a request that the actor will never see.
 func bounce(system *actor.ActorSystem, sender *actor.PID, message any) {
+	if late, ok := message.(rankctl.TooLate); ok {
+		message = late.Request
+	}
 	if h, ok := describe(byPointer(message), &collective.Call{}); ok && sender != nil {
 		err := fault.New(messages.ErrClosed, nil, "the rank actor has stopped or is restarting")
 		system.Root.Send(sender, messages.Reply{ID: h.ID, Err: fault.In(h.Op, 0, err)})
@@ -173,6 +179,11 @@ func (e *epoch) dispatch(q *requests.Request, message any, call *collective.Call
 		e.evict(q, m)
 	case messages.Done:
 		e.requests.Wait(q, nil)
+	case rankctl.Resume:
+		q.Since = q.Since.Add(-m.Waited)
+		q.AttendedSince = q.Since
+		e.requests.Count(q, tally.OpOf(m.Op), m.Given)
+		e.collectives.Resume(q)
 	default:
 		if call.Op == collective.Finish {
 			e.groups.OnWorkDone()
@@ -191,6 +202,15 @@ func (e *epoch) evict(q *requests.Request, m messages.Evict) {
 		e.requests.Fail(q, err)
 	} else {
 		e.requests.Answer(q, messages.Reply{})
+	}
+}
+
+func (r *rank) lend(m rankctl.Borrow) {
+	if r.epoch == nil {
+		return
+	}
+	if view := r.epoch.groups.View(m.Group); view != nil {
+		m.Into.Store(r.epoch.collectives.Loan(view))
 	}
 }
 

@@ -58,7 +58,8 @@ func (r *rank) newEpoch(formed *joining.Epoch) *epoch {
 	e.watchdog = eviction.NewWatchdog(e.evictor, r.requests, r.cfg.StuckTimeout)
 	e.sender, e.receiver = transfer.NewSender(e.peers), transfer.NewReceiver(e.peers, r.cfg.MaxMessage, r.cfg.MaxUnmatched)
 	parts := transfer.Parts{Peers: e.peers, Requests: r.requests, Sender: e.sender, Receiver: e.receiver, MaxMessage: r.cfg.MaxMessage}
-	e.matcher, e.collectives = matching.New(parts), collectives.New(parts, &e.clock)
+	self := r.self
+	e.matcher, e.collectives = matching.New(parts), collectives.New(parts, &e.clock, r.log, func() { self.Post(boardWoke{}) })
 	e.caller, e.server = calls.NewCaller(parts), calls.NewServer(parts, &e.proxies)
 	return e
 }
@@ -119,6 +120,7 @@ func (e *epoch) onGroupNews(news groups.News, result *outcome) {
 		e.onClosed(g, news.What == groups.AllClosed, result)
 	case groups.WorkDone:
 		e.matcher.OnWorkDone()
+		e.collectives.OnWorkDone()
 	case groups.PeerLost:
 		e.detector.OnLost(news.Peer)
 	case groups.PeersLeft:

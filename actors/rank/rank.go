@@ -90,6 +90,10 @@ func (r *rank) Receive(ctx actor.Context) {
 		}
 	case alarmRang:
 		r.onAlarm()
+	case boardWoke:
+		if r.epoch != nil {
+			r.epoch.collectives.OnWake()
+		}
 	case tableShared:
 		r.joiner.OnTableShared(uint64(m))
 	case proxies.Result:
@@ -100,6 +104,11 @@ func (r *rank) Receive(ctx actor.Context) {
 		if q := r.requests.Find(ctx.Sender(), m.ID); q != nil {
 			r.requests.Attend(q, m.Waiting)
 		}
+	case rankctl.Borrow:
+		r.lend(m)
+	case rankctl.TooLate:
+		r.onRequest(ctx.Sender(), m.Request)
+		r.cancel(ctx.Sender(), m.Cancel)
 	case rankctl.Announce:
 		if r.epoch != nil && r.epoch.groups.World() != nil {
 			r.outbox.Send(ctx.Sender(), messages.Work{Group: *r.epoch.groups.World().Whole.Describe()})
@@ -126,6 +135,9 @@ func (r *rank) Receive(ctx actor.Context) {
 	}
 	r.followUp()
 }
+
+// boardWoke says that a collective on a board may be able to go on.
+type boardWoke struct{}
 
 // tableShared says that the table of the epoch with this id is in the cache.
 type tableShared uint64

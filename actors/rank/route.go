@@ -51,6 +51,10 @@ func (e *epoch) route(p *peers.Peer, f *mesh.Frame) {
 		if g := e.groups.Admit(p, key); g != nil {
 			e.collectives.OnQuit(g, body.Quit)
 		}
+	case *wire.Frame_Board:
+		if g := e.groups.Admit(p, key); g != nil {
+			e.collectives.OnBoard(g, f.Link.IsLocal(), body.Board)
+		}
 	case *wire.Frame_Watch:
 		e.groups.Admit(p, key)
 	case *wire.Frame_Flush:

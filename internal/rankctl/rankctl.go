@@ -4,6 +4,11 @@ package rankctl
 
 import (
 	"github.com/muster/muster/internal/tally"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/loan"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,3 +26,25 @@ type Attend struct {
 // TallyKeeper is a requester's process that wants the tally of the rank that it joins
 // through, to read it even after the actor has stopped.
 type TallyKeeper interface{ KeepTally(*tally.Tally) }
+
+// Borrow has the rank store the group's loan, if it can have one. It is not answered.
+type Borrow struct {
+	Group messages.GroupID
+	Into  *atomic.Pointer[loan.Loan]
+}
+
+// Resume is the request for the rest of a collective that the sender has begun on that loan.
+type Resume struct {
+	ID     messages.RequestID
+	Group  messages.GroupID
+	Op     collective.Op
+	Given  int // bytes
+	Waited time.Duration
+}
+
+// TooLate is a collective whose context had ended before the call. Sent apart, the Cancel
+// could lose to the collective every time, and a loop of them would never end.
+type TooLate struct {
+	Request any
+	Cancel  messages.Cancel
+}

@@ -14,10 +14,18 @@ import (
 // maxWaitedFor keeps the status of a large job small.
 const maxWaitedFor = 64
 
+// absent returns up to limit seats that are not known to have entered the collective.
+func (r *run) absent(limit int) (seats ranges.Set, known bool) {
+	if s := r.order.sharing; s.isOn(r) {
+		return s.current.absent(limit)
+	}
+	return r.order.rollCalls.absent(r.number, limit)
+}
+
 // WaitsFor returns the seats that have not entered the collective or, until that is
 // known, those that its current step waits for.
 func (r *run) WaitsFor() ranges.Set {
-	if absent, _ := r.order.rollCalls.absent(r.number, maxWaitedFor); len(absent) > 0 {
+	if absent, _ := r.absent(maxWaitedFor); len(absent) > 0 {
 		return absent
 	}
 	return ranges.Of(r.awaited()...)
@@ -25,7 +33,7 @@ func (r *run) WaitsFor() ranges.Set {
 
 // HeldUpBy leaves out the ranks that are known to have entered.
 func (r *run) HeldUpBy() (seats []int, certain bool) {
-	absent, known := r.order.rollCalls.absent(r.number, len(r.order.view.Members))
+	absent, known := r.absent(len(r.order.view.Members))
 	return slices.DeleteFunc(r.awaited(), func(seat int) bool { return known && !absent.Has(seat) }), known
 }
 
@@ -45,7 +53,7 @@ func (r *run) Cancel(c requests.Cancellation) {
 // timedOut returns a poison that blames the ranks which have not entered.
 func (r *run) timedOut(c requests.Cancellation) *wire.Cause {
 	p := r.order.Peers
-	absent, known := r.order.rollCalls.absent(r.number, len(r.order.view.Members))
+	absent, known := r.absent(len(r.order.view.Members))
 	what := fmt.Sprintf("%v #%d", r.plan.Signature.Op(), r.number)
 	gaveUp := fmt.Sprintf("%s gave up after %v: %v", p.Who(p.Seat), c.Waited, c.Reason)
 	switch {

@@ -22,11 +22,17 @@ type order struct {
 	queue      []*run // the first is running
 	isReady    bool
 	// recent has the signatures of the last few, by number.
-	recent [8]collective.Signature
+	recent [8]numbered
 	// early holds data that no step has asked for yet, by number.
 	early     map[uint64][]arrival
 	quit      *wire.Quit // names the collective from which on none can complete
 	rollCalls rollCalls
+	sharing   *sharing
+}
+
+type numbered struct {
+	number    uint64
+	signature collective.Signature
 }
 
 // arrival is a peer's data, with what it says of its collective.
@@ -58,7 +64,7 @@ func (e *emptyLists) put(list []arrival) {
 
 func (o *order) add(r *run) {
 	o.entered++
-	o.recent[r.number%uint64(len(o.recent))] = r.plan.Signature
+	o.recent[r.number%uint64(len(o.recent))] = numbered{r.number, r.plan.Signature}
 	o.queue = append(o.queue, r)
 	for _, a := range o.early[r.number] {
 		o.agrees(r.number, a.source, a.signature)
@@ -81,7 +87,8 @@ func (o *order) signature(number uint64) (sig collective.Signature, known bool) 
 	if len(o.queue) > 0 && number >= o.queue[0].number && number-o.queue[0].number < uint64(len(o.queue)) {
 		return o.queue[number-o.queue[0].number].plan.Signature, true
 	}
-	return o.recent[number%uint64(len(o.recent))], number > 0 && number <= o.entered && o.entered-number < uint64(len(o.recent))
+	recent := o.recent[number%uint64(len(o.recent))]
+	return recent.signature, number > 0 && recent.number == number
 }
 
 // agrees reports whether another rank of the view has called the same as this one,
@@ -158,12 +165,16 @@ func (o *order) advance() {
 	defer func() { o.isReady = false }() // the loop sees for itself what it makes ready
 	for len(o.queue) > 0 && o.view.Group.Healthy() {
 		switch r := o.queue[0]; {
+		case o.waitsOnBoard(r):
+			return
 		case r.request == nil:
 			r.announceInvalid()
 		case r.plan.Signature.Op() == collective.Finish && o.finished:
 			r.succeed(messages.Reply{})
 		case o.doomed(r.number):
 			r.quit()
+		case r.path == byBoard:
+			r.complete()
 		case r.unfinished > 0:
 			o.rollCalls.expect(r)
 			return
@@ -175,13 +186,16 @@ func (o *order) advance() {
 			}
 		}
 	}
+	o.sharing.lend()
 }
+
+func (o *order) isWorld() bool { return o.view.Group.IsWorld() && o.view == o.view.Group.Whole }
 
 // absentForGood reports whether the member in a seat will enter no further collective.
 // One whose work is done is still in the world's last: any other there is a mismatch.
 func (o *order) absentForGood(seat int) bool {
-	if g := o.view.Group; g.IsWorld() && o.view == g.Whole {
-		return g.HasClosed(seat)
+	if o.isWorld() {
+		return o.view.Group.HasClosed(seat)
 	}
 	return o.view.Group.HasStopped(seat)
 }
@@ -191,6 +205,7 @@ func (o *order) doomed(number uint64) bool { return o.quit != nil && number >= o
 func (o *order) doom(quit *wire.Quit) {
 	if !o.doomed(quit.GetNumber()) {
 		o.quit = quit
+		o.sharing.recall()
 		o.noteReady()
 	}
 }

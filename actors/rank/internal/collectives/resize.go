@@ -3,7 +3,6 @@ package collectives
 import (
 	"cmp"
 
-	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
@@ -16,8 +15,8 @@ import (
 // OnResizeWanted takes in why the next epoch would differ, or "" if it would not.
 func (c *Runner) OnResizeWanted(why string) { c.resizeWanted = fault.Text(why) }
 
-func (r *run) castVote(q *requests.Request, call *collective.Call) *messages.Error {
-	if !q.View.Group.IsWorld() || q.View != q.View.Group.Whole {
+func (r *run) castVote(call *collective.Call) *messages.Error {
+	if !r.order.isWorld() {
 		return fault.Invalid("only the world group can resize")
 	}
 	if r.ballot = call.Ballot(); r.order.resizeWanted != "" {

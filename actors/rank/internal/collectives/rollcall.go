@@ -37,7 +37,7 @@ func (c *rollCalls) tend() {
 	if !o.view.Group.Healthy() {
 		return
 	}
-	if len(o.queue) > 0 {
+	if len(o.queue) > 0 && o.queue[0].path == byLinks { // a board shows who has entered
 		if r := o.queue[0]; now.Before(c.dueAt(r)) {
 			c.expect(r)
 		} else {

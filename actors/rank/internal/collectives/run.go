@@ -27,7 +27,9 @@ type run struct {
 	request *requests.Request // nil for an invalid call, which has been answered
 	number  uint64
 	since   time.Time
-	plan    collective.Plan
+	path    path
+	plan    collective.Plan // only its signature, on the board
+	call    collective.Call // only on the board
 	color   int
 	split   groups.Split
 	ballot  []byte // of an AllowResize
@@ -203,7 +205,7 @@ func (r *run) tooLarge(err *messages.Error) *wire.Cause {
 
 func (r *run) complete() {
 	o := r.order
-	reply, err := r.plan.Result()
+	reply, colored, err := r.result()
 	if err != nil {
 		r.reject(o.Peers.Seat, err)
 		return
@@ -215,10 +217,23 @@ func (r *run) complete() {
 		o.allEntered = r.number
 	}
 	if r.color != messages.NoColor {
-		reply.Group = r.split.Open(r.plan.Colored(r.color)).Describe()
+		reply.Group = r.split.Open(colored).Describe()
 	}
 	o.finished = o.finished || r.plan.Signature.Op() == collective.Finish
 	r.succeed(reply)
+}
+
+// result also returns the ranks of a split's color.
+func (r *run) result() (reply messages.Reply, colored []int, err error) {
+	if r.path == byBoard {
+		x := r.order.sharing.loan.Exchange
+		if reply.Data, reply.Parts = x.Result(); r.color != messages.NoColor {
+			colored = x.Colored(r.color)
+		}
+	} else if reply, err = r.plan.Result(); err == nil && r.color != messages.NoColor {
+		colored = r.plan.Colored(r.color)
+	}
+	return reply, colored, err
 }
 
 func (r *run) succeed(reply messages.Reply) {
@@ -249,7 +264,7 @@ func (r *run) quit() {
 		o.sendQuit(seat)
 	}
 	g, seat := o.view.Group, int(o.quit.GetClosed())
-	if o.quit.GetWorkDone() {
+	if o.sharing.stop(seat); o.quit.GetWorkDone() {
 		o.Requests.Fail(r.request, g.ErrWorkDone(seat))
 	} else {
 		o.Requests.Fail(r.request, g.ErrPeerClosed(seat))
@@ -260,7 +275,9 @@ func (r *run) quit() {
 // Withdraw takes the collective out of its view's order.
 func (r *run) Withdraw() bool {
 	o := r.order
-	o.remove(r)
+	if o.remove(r); o.sharing.isOn(r) {
+		o.sharing.current.end()
+	}
 	for _, out := range r.outgoing {
 		o.Sender.Withdraw(out)
 	}
@@ -276,6 +293,10 @@ func (r *run) Withdraw() bool {
 
 func (r *run) Review() {
 	g := r.order.view.Group
+	if r.order.sharing.isOn(r) {
+		r.order.noteReady()
+		return
+	}
 	for _, seat := range r.awaited() {
 		if r.order.absentForGood(seat) {
 			r.needs(seat)
@@ -287,6 +308,9 @@ func (r *run) Review() {
 
 // awaited returns the seats that the current step waits for.
 func (r *run) awaited() (seats []int) {
+	if s := r.order.sharing; s.isOn(r) {
+		return s.current.awaited()
+	}
 	for _, want := range r.incoming {
 		if want.in == nil || !want.in.Complete() {
 			seats = append(seats, r.order.view.Seat(want.Peer))

@@ -12,7 +12,9 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/ordered"
+	"github.com/muster/muster/internal/spin"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -26,14 +28,19 @@ type Runner struct {
 	lists  emptyLists
 	free   *run // saves an allocation for a caller with one collective at a time
 
+	log    *logging.Log
+	wake   func()
+	boards []*sharing // those that are mapped
+	pacer  spin.Pacer
+
 	finished     bool
 	needs        wire.Level
 	resizeWanted string
 }
 
-// New returns a runner that has run nothing.
-func New(parts transfer.Parts, clock *clock.Clock) *Runner {
-	return &Runner{Parts: parts, clock: clock, orders: map[*groups.View]*order{}}
+// New returns a runner that has run nothing. Any goroutine may call wake, which must lead to OnWake.
+func New(parts transfer.Parts, clock *clock.Clock, log *logging.Log, wake func()) *Runner {
+	return &Runner{Parts: parts, clock: clock, log: log, wake: wake, orders: map[*groups.View]*order{}}
 }
 
 func (c *Runner) order(v *groups.View) *order {
@@ -49,11 +56,13 @@ func (c *Runner) order(v *groups.View) *order {
 // Enter begins a collective, or queues it behind those that are unfinished.
 func (c *Runner) Enter(q *requests.Request, call *collective.Call) {
 	o := c.order(q.View)
-	r := c.free
-	if c.free = nil; r == nil {
-		r = new(run)
+	o.sharing.recall()
+	o.offerBoard()
+	r := c.newRun(o, q, o.entered+1, call.Color)
+	if o.sharing.takes(r.number) {
+		r.path = markThenLinks
+		o.sharing.board.NoteEntered(r.number)
 	}
-	*r = run{order: o, request: q, number: o.entered + 1, since: q.Since, color: call.Color, incoming: r.incoming[:0]}
 	switch err := r.makePlan(q, call); {
 	case err == nil:
 		c.needs = max(c.needs, call.Op.Level())
@@ -74,20 +83,39 @@ func (c *Runner) Enter(q *requests.Request, call *collective.Call) {
 	o.add(r)
 }
 
+func (c *Runner) newRun(o *order, q *requests.Request, number uint64, color int) *run {
+	r := c.free
+	if c.free = nil; r == nil {
+		r = new(run)
+	}
+	*r = run{order: o, request: q, number: number, since: q.Since, color: color, incoming: r.incoming[:0]}
+	return r
+}
+
 func (r *run) makePlan(q *requests.Request, call *collective.Call) *messages.Error {
 	o := r.order
 	err := o.Peers.NeedLevel(call.Op.Level(), q.Op)
 	if err == nil && call.Op == collective.AllowResize {
-		err = r.castVote(q, call)
+		err = r.castVote(call)
 	}
 	if err != nil {
 		r.plan = collective.Plan{Signature: collective.Invalid(call.Op)}
 		return err
 	}
+	if r.path == markThenLinks {
+		if sig, ok := o.sharing.loan.Exchange.Accepts(call); ok {
+			r.path, r.call, r.plan.Signature = byBoard, *call, sig
+			return nil
+		}
+	}
 	if o.planner.Layout == nil {
-		o.planner = collective.Planner{Layout: o.view.Layout, Rank: o.view.Rank, Limit: o.MaxMessage, Level: o.Peers.Table.Level}
+		o.planner = o.newPlanner()
 	}
 	return o.planner.Plan(call, &r.plan)
+}
+
+func (o *order) newPlanner() collective.Planner {
+	return collective.Planner{Layout: o.view.Layout, Rank: o.view.Rank, Limit: o.MaxMessage, Level: o.Peers.Table.Level}
 }
 
 // OnData takes in what a peer sends in a collective.
@@ -123,7 +151,12 @@ func (c *Runner) Finished() bool { return c.finished }
 func (c *Runner) Needs() wire.Level { return c.needs }
 
 // Entered counts the collectives that this rank has called on a view.
-func (c *Runner) Entered(v *groups.View) uint64 { return c.order(v).entered }
+func (c *Runner) Entered(v *groups.View) uint64 {
+	if s := c.order(v).sharing; s != nil {
+		return s.entered()
+	}
+	return c.order(v).entered
+}
 
 // FollowUp runs one view's collectives until they have to wait, and reports whether
 // any view was ready to go on.
@@ -143,6 +176,7 @@ func (c *Runner) Drop(g *groups.Group) {
 				o.dropEarly(number)
 			}
 			c.clock.Stop(&o.rollCalls.timer)
+			o.sharing.end(g.Cause() == nil)
 			if g.IsClosing() { // the status of a poisoned group still shows how far it came
 				delete(c.orders, v)
 			}

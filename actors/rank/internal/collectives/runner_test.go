@@ -25,7 +25,7 @@ type rank struct {
 func newRank(t *testing.T, job parttest.Job) rank {
 	job.Hosts = "aaa"
 	r := rank{Rank: parttest.New(t, job)}
-	r.runner = collectives.New(r.Parts, &r.Clock)
+	r.runner = collectives.New(r.Parts, &r.Clock, nil, nil)
 	r.FollowUp, r.Drop = r.runner.FollowUp, r.runner.Drop
 	for _, seat := range []int{10, 20, 30} {
 		if !r.Peers.IsMe(seat) {

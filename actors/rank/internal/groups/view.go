@@ -77,8 +77,11 @@ func (v *View) populate(members []messages.Member, me int, layout *schedule.Layo
 func (v *View) Seat(rank int) int { return v.Members[rank].Rank }
 
 // Has reports whether the holder of a seat is a member.
-func (v *View) Has(seat int) bool {
-	return slices.ContainsFunc(v.Members, func(m messages.Member) bool { return m.Rank == seat })
+func (v *View) Has(seat int) bool { return v.RankOf(seat) >= 0 }
+
+// RankOf returns the rank of the member in a seat, or -1.
+func (v *View) RankOf(seat int) int {
+	return slices.IndexFunc(v.Members, func(m messages.Member) bool { return m.Rank == seat })
 }
 
 // Seats replaces each of the view's ranks with its seat.
