@@ -6,6 +6,7 @@ import (
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/spin"
 	"github.com/muster/muster/messages"
 )
 
@@ -61,9 +62,11 @@ func (n *network) fitPoller(p *peers.Set) {
 		return
 	}
 	me, inProcess := p.Me(), 0
-	for _, m := range p.Table.Members {
-		if m.PID == me.PID && m.Host == me.Host {
-			inProcess++
+	if p.Table.Crowd <= spin.Cores() { // else it never polls, and a process of many ranks would count them for each
+		for _, m := range p.Table.Members {
+			if m.PID == me.PID && m.Host == me.Host {
+				inProcess++
+			}
 		}
 	}
 	n.poller.SetRanks(p.Table.Crowd, inProcess)

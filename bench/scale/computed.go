@@ -35,7 +35,7 @@ func (o options) computedCosts(context.Context) error {
 		name  string
 		steps func(rank int) []schedule.Step
 	}{
-		{"barrier", func(rank int) []schedule.Step { return schedule.Combine(l, rank, 0) }},
+		{"barrier", func(rank int) []schedule.Step { return schedule.Barrier(l, rank) }},
 		{"allreduce 8 B", func(rank int) []schedule.Step { return schedule.AllReduce(l, rank, 1, 8) }},
 		{"broadcast 1 KiB", func(rank int) []schedule.Step { return schedule.Broadcast(l, rank, 0, 1<<10) }},
 		{"split", func(rank int) []schedule.Step { return schedule.AllGather(l, rank, splitBytes) }},

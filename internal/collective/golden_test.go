@@ -15,7 +15,7 @@ import (
 // anything else. Other traffic takes a new level.
 var goldenTraffic = map[wire.Level]string{
 	1: "37a67e4e04721ad49eba7d4baa538ad3",
-	2: "8f7bace2b889254f44da8a282f9357c7",
+	2: "67727fea361e08464e78d2721ff7bb17",
 }
 
 // requests returns a rank's call of each collective, with a result of about n bytes.

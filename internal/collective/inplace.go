@@ -4,10 +4,19 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/internal/schedule"
+	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
 
-func planBarrier(p *Plan, _ arguments) *messages.Error { return p.start(nil, upAndDown) }
+func planBarrier(p *Plan, a arguments) *messages.Error {
+	if p.planner.Level <= wire.FirstLevel {
+		return planFinish(p, a)
+	}
+	return p.start(nil, schedule.Barrier)
+}
+
+// planFinish has one rank decide that all have entered.
+func planFinish(p *Plan, _ arguments) *messages.Error { return p.start(nil, upAndDown) }
 
 func upAndDown(l *schedule.Layout, rank int) []schedule.Step { return schedule.Combine(l, rank, 0) }
 

@@ -92,7 +92,7 @@ var operations = [...]operation{
 		}),
 	},
 	Finish: {
-		name: "finish", level: 1, waitsForAll: true, detail: " (its work has returned)", plan: planBarrier,
+		name: "finish", level: 1, waitsForAll: true, detail: " (its work has returned)", plan: planFinish,
 		request: from(func(m messages.Finish) Call { return call(m.ID, messages.World, arguments{}) }),
 	},
 	Reduce: {

@@ -2,7 +2,7 @@
 // collective. With N ranks and B bytes in the result:
 //
 //	schedule              depth           the busiest rank sends
-//	Combine               2 log16 N       15 B log16 N
+//	Barrier, Combine      2 log16 N       15 B log16 N
 //	Broadcast             2 log16 N       15 B log16 N
 //	Broadcast, large      2 log2 H + S    B log2 H to other hosts
 //	AllGather             2 log16 N       15 B log16 N

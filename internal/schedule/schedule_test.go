@@ -104,7 +104,7 @@ func (j job) checkStep(rank int, step schedule.Step, length int) {
 
 func TestBarrierHearsFromEveryRank(t *testing.T) {
 	forLayouts(t, func(j job) {
-		m := j.run(0, func(rank int) []schedule.Step { return schedule.Combine(j.Layout, rank, 0) })
+		m := j.run(0, func(rank int) []schedule.Step { return schedule.Barrier(j.Layout, rank) })
 		for rank, r := range m.ranks {
 			if len(r.heard) != j.Size() {
 				j.fail("rank %d leaves having heard of %d ranks", rank, len(r.heard))
