@@ -89,7 +89,7 @@ type Wait struct {
 	Tag int `json:"tag"`
 	// For holds up to 64 world ranks that the call waits for. It is empty in a
 	// receive from any rank. In a collective it holds the ranks not known to
-	// have entered or, for the first second, the next ones in the schedule.
+	// have entered or, for the first second, those whose data it needs next.
 	For   []int     `json:"for,omitempty"`
 	Since time.Time `json:"since"`
 	// UnmatchedTags are those of up to 4 messages that a receive would have taken but

@@ -22,6 +22,7 @@ import (
 type layout struct {
 	Size, PerProcess int
 	Shared           bool // whether a process has one endpoint for all its ranks
+	OneHost          bool // if not, each process claims to be a host
 }
 
 // A job is a root process and workers that take orders.

@@ -16,7 +16,7 @@ import (
 const maxIdle = 0.5
 
 func (o options) idleRanks(ctx context.Context) error {
-	return withJob(ctx, layout{Size: o.waiting + 1, PerProcess: 1}, func(j *job) error {
+	return withJob(ctx, layout{Size: o.waiting + 1, PerProcess: 1, OneHost: true}, func(j *job) error {
 		waiting, last := j.workers[:o.waiting], j.workers[o.waiting:]
 		markdown.Table(fmt.Sprintf("%d ranks wait for the last, for %v", o.waiting, o.idleTime),
 			"waiting in", "% of a core, median", "busiest rank", "target")

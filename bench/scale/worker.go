@@ -74,13 +74,17 @@ func (w *worker) each(f func(i int) error) error {
 	return nil
 }
 
-// form joins and passes a barrier. Each process claims to be a host.
+// form joins and passes a barrier or, on one host, enough to be using shared memory.
 func (w *worker) form(ctx context.Context) error {
 	id, err := muster.ParseID(os.Getenv("MUSTER_ID"))
 	if err != nil {
 		return err
 	}
 	common := muster.Config{ID: id, Size: w.Layout.Size, Host: fmt.Sprint("host-", w.First/w.Layout.PerProcess)}
+	barriers := 1
+	if w.Layout.OneHost {
+		common.Host, barriers = "host", 8
+	}
 	if w.Layout.Shared {
 		if common.Endpoint, err = muster.NewEndpoint(common); err != nil {
 			return err
@@ -89,10 +93,11 @@ func (w *worker) form(ctx context.Context) error {
 	return w.each(func(i int) (err error) {
 		cfg := common
 		cfg.Rank = w.First + i
-		if w.groups[i], err = muster.Join(ctx, cfg); err != nil {
-			return err
+		w.groups[i], err = muster.Join(ctx, cfg)
+		for n := 0; n < barriers && err == nil; n++ {
+			err = w.groups[i].Barrier(ctx)
 		}
-		return w.groups[i].Barrier(ctx)
+		return err
 	})
 }
 

@@ -17,7 +17,8 @@ func TestEveryWaitEndsAndVainOnesShortenTheNext(t *testing.T) {
 		}
 		var w Wait
 		w.Begin(&p)
-		for w.Pause() {
+		for polling := true; polling; {
+			polling = w.Pause()
 		}
 		w.End(false)
 	}
@@ -38,7 +39,9 @@ func TestPollingLetsOtherGoroutinesRun(t *testing.T) {
 		var ran atomic.Bool
 		go ran.Store(true)
 		var w Wait
-		for w.Begin(&Pacer{}); !ran.Load() && w.Pause(); {
+		w.Begin(&Pacer{})
+		for polling := true; polling && !ran.Load(); {
+			polling = w.Pause()
 		}
 		if w.End(true); ran.Load() {
 			return
