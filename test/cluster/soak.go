@@ -35,8 +35,9 @@ type SoakReport struct {
 	Epoch uint64
 	// Holders are those whom a loss blames, and otherwise the members.
 	Holders []Holder
-	// Restored is the step that the epoch began with. Sum is that of all cells.
-	Restored, Steps, Sum uint64
-	Resizing             bool   `json:",omitempty"`
-	Err                  string `json:",omitempty"`
+	// Restored is the step that the epoch began with, and Saved the last whose Save has
+	// returned. Sum is that of all cells.
+	Restored, Saved, Steps, Sum uint64
+	Resizing                    bool   `json:",omitempty"`
+	Err                         string `json:",omitempty"`
 }

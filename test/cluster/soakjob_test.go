@@ -33,9 +33,10 @@ type soak struct {
 	outputs  []*output
 	account  []string
 
-	deck   []strike
-	faults int
-	doomed map[Holder]bool
+	deck          []strike
+	faults        int
+	announcements int // of losses, by launchers
+	doomed        map[Holder]bool
 
 	latest  map[Holder]SoakReport
 	losses  []SoakReport // not yet judged
@@ -146,6 +147,7 @@ var announced = regexp.MustCompile(`^muster: (?:first failure: |lost: )?(?:rank|
 
 func (s *soak) judgeAnnouncement(line string) {
 	if match := announced.FindStringSubmatch(line); match != nil {
+		s.announcements++
 		pid, err := strconv.Atoi(match[2])
 		if check(s.T, err); !s.isDoomed(Holder{match[1], pid}) {
 			s.Fatalf("a launcher blames a process that was left alone: %s", line)
@@ -183,6 +185,12 @@ func (s *soak) settle() {
 		now, found = s.epochIn(Formed)
 		return found
 	})
+	saved := s.settled.Saved
+	for _, r := range s.losses {
+		if r.Epoch >= s.settled.Epoch && r.Epoch < now.Epoch {
+			saved = max(saved, r.Saved)
+		}
+	}
 	s.judgeLosses()
 	harmedHosts := map[string]bool{}
 	for _, h := range s.settled.Holders {
@@ -192,8 +200,8 @@ func (s *soak) settle() {
 			s.Fatalf("%v was left alone, but is not in epoch %d", h, now.Epoch)
 		}
 	}
-	if now.Epoch > s.settled.Epoch && now.Restored < s.settled.Steps && len(harmedHosts) < 2 {
-		s.Fatalf("step %d was saved, but epoch %d restores step %d", s.settled.Steps, now.Epoch, now.Restored)
+	if now.Epoch > s.settled.Epoch && now.Restored < saved && len(harmedHosts) < 2 {
+		s.Fatalf("step %d was saved, but epoch %d restores step %d", saved, now.Epoch, now.Restored)
 	}
 	s.settled = now
 }
@@ -209,6 +217,9 @@ func (s *soak) finish() (steps uint64) {
 		s.read(o)
 	}
 	s.judgeLosses()
+	if len(s.doomed) > 0 && s.announcements == 0 {
+		s.Error("no launcher has named any of the processes that were struck")
+	}
 	last, found := s.epochIn(Finished)
 	if !found {
 		s.Fatal("the root has succeeded, but there is no epoch whose every member has finished")

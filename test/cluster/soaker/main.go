@@ -65,16 +65,16 @@ type epoch struct {
 	hang       <-chan os.Signal
 	finishFile string
 
-	first                  int // the index of cells[0] among all
-	cells                  []uint64
-	restored, steps, total uint64
+	first                         int // the index of cells[0] among all
+	cells                         []uint64
+	restored, saved, steps, total uint64
 }
 
 func (e *epoch) say(kind cluster.Kind, poison *muster.Error) {
 	holder := func(rank int) cluster.Holder {
 		return cluster.Holder{Host: e.Member(rank).Host, PID: e.Member(rank).PID}
 	}
-	r := cluster.SoakReport{Kind: kind, From: holder(e.Rank()), Epoch: e.Epoch(), Restored: e.restored, Steps: e.steps, Sum: e.total}
+	r := cluster.SoakReport{Kind: kind, From: holder(e.Rank()), Epoch: e.Epoch(), Restored: e.restored, Saved: e.saved, Steps: e.steps, Sum: e.total}
 	if poison != nil {
 		r.Err, r.Resizing = poison.Error(), errors.Is(poison, muster.ErrResizing)
 		for _, seat := range poison.Ranks {
@@ -109,6 +109,7 @@ func (e *epoch) work(ctx context.Context) error {
 		if err := e.store.Save(ctx, e.Group, e.steps, muster.Bytes(e.cells)); err != nil {
 			return err
 		}
+		e.saved = e.steps
 		if err := e.AllowResize(ctx); err != nil {
 			return err
 		}
