@@ -46,6 +46,7 @@ type former struct {
 	// listeningSince is zero if no rank can be left from an earlier root.
 	listeningSince time.Time
 	resumedAt      time.Time // after the root's last pause
+	absentReported uint64    // the last epoch for which that was done
 	nextDecision   time.Time
 	hastened       int    // since the last that was due
 	resize         string // why the next epoch would differ from a healthy one
@@ -153,6 +154,7 @@ func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
 	if members := f.allMembers(job); members == nil || f.lineage.keeps(members) {
 		f.confirmation.void = true
 		f.lineage.askForTable()
+		f.reportAbsent(job, now)
 	} else if f.confirmed(members, now) {
 		f.lineage.takeOver(members)
 		f.reportSeated(members)

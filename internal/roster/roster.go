@@ -106,6 +106,7 @@ func (r *Roster) OnDead(dead rootctl.Dead, now time.Time) {
 func (r *Roster) OnTable(epochID uint64, encoded []byte, now time.Time) {
 	if r.lineage.learnTable(epochID, encoded) {
 		r.admission.recallMembers(now)
+		r.changed = true
 		r.settle(now)
 	}
 }
