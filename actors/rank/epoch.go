@@ -96,8 +96,6 @@ func (e *epoch) settle() (result outcome) {
 
 func (e *epoch) onGroupNews(news groups.News, result *outcome) {
 	switch g := news.Group; news.What {
-	case groups.Opened:
-		e.proxies.open(g)
 	case groups.Unblocked:
 		e.route(news.Peer, news.Frame)
 	case groups.Rewatch:

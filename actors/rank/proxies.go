@@ -14,14 +14,18 @@ type groupProxies struct {
 	own    map[*groups.Group]*proxies.Ref
 }
 
-func (p *groupProxies) open(g *groups.Group) {
-	if p.shared {
-		return
+// of spawns a split's proxy at its first call, since most splits get none.
+func (p *groupProxies) of(g *groups.Group) *proxies.Ref {
+	if p.shared || g.IsWorld() {
+		return p.set.Main()
 	}
 	if p.own == nil {
 		p.own = map[*groups.Group]*proxies.Ref{}
 	}
-	p.own[g] = p.set.Spawn()
+	if p.own[g] == nil {
+		p.own[g] = p.set.Spawn()
+	}
+	return p.own[g]
 }
 
 func (p *groupProxies) close(g *groups.Group) {
@@ -32,11 +36,7 @@ func (p *groupProxies) close(g *groups.Group) {
 }
 
 func (p *groupProxies) Call(g *groups.Group, from int, method string, request []byte) uint64 {
-	ref := p.own[g]
-	if ref == nil {
-		ref = p.set.Main()
-	}
-	return p.set.Call(ref, from, method, request)
+	return p.set.Call(p.of(g), from, method, request)
 }
 
 func (p *groupProxies) Cancel(job uint64) { p.set.Cancel(job) }

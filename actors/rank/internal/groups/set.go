@@ -75,10 +75,8 @@ type Event int
 
 // The events.
 const (
-	// Opened is a Group that a split has made.
-	Opened Event = iota + 1
 	// Unblocked is a Frame from Peer that waited for a split to end.
-	Unblocked
+	Unblocked Event = iota + 1
 	// Rewatch asks the calls in Group to watch the ranks that they wait for.
 	Rewatch
 	// MembersClosed says that more members have closed Group.

@@ -37,7 +37,6 @@ func (sp Split) Open(ranks []int) *View {
 	}
 	g := sp.parent.Group.set.add(sp.key, members, slices.Index(ranks, sp.parent.Rank), nil)
 	g.WatchSoon()
-	g.announce(Opened)
 	return g.Whole
 }
 
