@@ -73,7 +73,11 @@ func (r *Rounds) Post(label Label, length int) {
 		raceOrder.Add(1)
 	}
 	r.round++
-	s := &r.slotsOf(r.round)[r.me]
+	slots := r.slotsOf(r.round)
+	s := &slots[r.me]
+	if len(slots) == 2 { // fetch the other slot while this one is being claimed
+		slots[1-r.me].round.Load()
+	}
 	r.label, s.label, s.length = label, label, uint64(length)
 	s.round.Store(r.round)
 	r.ringSleepers()
