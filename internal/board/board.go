@@ -3,6 +3,7 @@ package board
 import (
 	"math/rand/v2"
 	"os"
+	"slices"
 
 	"github.com/muster/muster/internal/shm"
 )
@@ -129,18 +130,23 @@ func (b *Board) Settle() bool {
 // NoteEntered tells the others of a collective that this rank may not get to post soon.
 func (b *Board) NoteEntered(number uint64) { b.desks[b.me].entered.Store(number) }
 
-// Absent returns the ranks that have not entered a collective, whose first round is given.
-func (b *Board) Absent(number, round uint64) (ranks []int) {
+// Behind returns the ranks that have not posted a round.
+func (b *Board) Behind(round uint64) (ranks []int) {
 	for rank := range b.desks {
-		if !b.posted(rank, round) && b.desks[rank].entered.Load() < number {
+		if !b.posted(rank, round) {
 			ranks = append(ranks, rank)
 		}
 	}
 	return ranks
 }
 
-// Stop says that this rank will post nothing more, because a rank has closed, which may
-// be this one.
+// Absent returns the ranks that have not entered a collective, whose first round is given.
+func (b *Board) Absent(number, round uint64) []int {
+	return slices.DeleteFunc(b.Behind(round), func(rank int) bool { return b.desks[rank].entered.Load() >= number })
+}
+
+// Stop says that nobody should wait for a further post of this rank, because a rank has
+// closed or finished its work. That may be this one.
 func (b *Board) Stop(because int) {
 	b.desks[b.me].stoppedBy.Store(uint64(because) + 1)
 	b.stopped.Store(true)

@@ -4,8 +4,12 @@
 // All ranks go through the same numbered rounds. In each, a rank fills its part of the
 // round's area, posts its slot, and then reads from those whose slots it has seen. A
 // post also says that its rank has finished with all earlier rounds, and nothing is
-// written again until every rank has said so. A writer never gives up on a reader, so
-// what a reader copies cannot change under it, however long it is frozen.
+// written again until every rank has said so. A writer never gives up on a reader,
+// however long that is frozen.
+//
+// Ranks that have called different collectives may overwrite each other's parts. A reader
+// that has seen all slots knows of that. One that waits for a single rank does not, so it
+// reads a notice instead: an area apart, which only one rank can claim in a round.
 //
 // There is no lock, so a rank may die at any point. Everything that orders two ranks is
 // an atomic operation, which makes the code right on any processor's memory model.
@@ -23,6 +27,8 @@ const (
 	Inline = 24
 	// Small is the largest area of the rounds of which a rank may run many ahead.
 	Small = 8 << 10
+	// MaxNotice is the longest notice.
+	MaxNotice = 1 << 20
 	// Line is the unit in which processors pass memory to each other.
 	Line = 64
 
@@ -65,30 +71,41 @@ type header struct {
 // memory is the parts of the mapping, in their order.
 type memory struct {
 	*header
-	desks        []desk
-	slots        []slot // by round, and then by rank
-	small, large []byte
+	desks          []desk
+	slots          []slot          // by round, and then by rank
+	claims         []atomic.Uint64 // a round, and in the low byte the rank that has its notice
+	areas, notices spaces
 }
 
-// frameSize gives each rank enough of a large area to be worth a round, which on a
-// crowded machine costs a switch of processes.
-func frameSize(ranks int) int { return min(max(ranks+1, 8)*(64<<10), 8<<20) }
+// spaces is memory that the rounds take in turn.
+type spaces struct{ small, large []byte }
+
+func (s *spaces) of(round uint64, size int) []byte {
+	if size <= Small {
+		return s.small[round%depth*Small:][:size]
+	}
+	return s.large[int(round%frames)*(len(s.large)/frames):][:size]
+}
+
+// largestArea gives each rank enough to be worth a round, which on a crowded machine
+// costs a switch of processes.
+func largestArea(ranks int) int { return min((ranks+1)*(64<<10), 8<<20) }
 
 func sizeFor(ranks int) int {
-	return Line*(1+ranks+depth*ranks) + depth*Small + frames*frameSize(ranks)
+	return Line*(1+ranks+depth*ranks) + depth*(8+2*Small) + frames*(largestArea(ranks)+MaxNotice)
 }
 
-func divide(mapping []byte, ranks int) (m memory) {
-	m.header = &take[header](&mapping, 1)[0]
-	m.desks, m.slots = take[desk](&mapping, ranks), take[slot](&mapping, depth*ranks)
-	m.small, m.large = take[byte](&mapping, depth*Small), mapping
+func divide(rest []byte, ranks int) (m memory) {
+	m.header = &take[header](&rest, 1)[0]
+	m.desks, m.slots, m.claims = take[desk](&rest, ranks), take[slot](&rest, depth*ranks), take[atomic.Uint64](&rest, depth)
+	m.areas = spaces{take[byte](&rest, depth*Small), take[byte](&rest, frames*largestArea(ranks))}
+	m.notices = spaces{take[byte](&rest, depth*Small), rest}
 	return m
 }
 
-func take[T header | desk | slot | byte](rest *[]byte, n int) []T {
-	var one T
+func take[T header | desk | slot | atomic.Uint64 | byte](rest *[]byte, n int) []T {
 	first := unsafe.SliceData(*rest)
-	*rest = (*rest)[n*int(unsafe.Sizeof(one)):]
+	*rest = (*rest)[n*int(unsafe.Sizeof(*new(T))):]
 	return unsafe.Slice((*T)(unsafe.Pointer(first)), n)
 }
 

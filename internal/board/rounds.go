@@ -38,24 +38,37 @@ var raceOrder atomic.Uint64
 func (r *Rounds) Round() uint64 { return r.round }
 
 // Large returns the size of the largest area.
-func (r *Rounds) Large() int { return len(r.large) / frames }
+func (r *Rounds) Large() int { return len(r.areas.large) / frames }
 
 // Area returns the memory of a round. All ranks must ask for the same size.
-func (r *Rounds) Area(round uint64, size int) []byte {
-	if size <= Small {
-		return r.small[round%depth*Small:][:size]
+func (r *Rounds) Area(round uint64, size int) []byte { return r.areas.of(round, size) }
+
+// Notice is Area for the memory that a Claim gives to one rank.
+func (r *Rounds) Notice(round uint64, size int) []byte { return r.notices.of(round, size) }
+
+// Claim reports whether this rank has the next round's notice, for which there must be
+// Room. If not, a Conflict shows once the rank that has it has posted.
+func (r *Rounds) Claim(label Label) bool {
+	next := r.round + 1
+	claim := &r.claims[next%depth]
+	if old := claim.Load(); old/MaxRanks != next && claim.CompareAndSwap(old, next*MaxRanks+uint64(r.me)) {
+		return true
 	}
-	return r.large[int(round%frames)*r.Large():][:size]
+	other := int(claim.Load()%MaxRanks) % len(r.desks)
+	if r.awaited, r.next, r.end = next, other, other+1; r.posted(other, next) && r.conflict == nil {
+		r.conflict = &Conflict{other, r.slotsOf(next)[other].label, label}
+	}
+	return false
 }
 
-// Note returns the bytes in a rank's slot.
-func (r *Rounds) Note(round uint64, rank int) []byte { return r.slotsOf(round)[rank].inline[:] }
+// InSlot returns the Inline bytes of a rank.
+func (r *Rounds) InSlot(round uint64, rank int) []byte { return r.slotsOf(round)[rank].inline[:] }
 
 // Length returns what a rank has given to Post in this round.
 func (r *Rounds) Length(rank int) uint64 { return r.slotsOf(r.round)[rank].length }
 
 // Room reports whether this rank may write its slot of the next round, and that round's
-// area if it has the given size.
+// area or notice if that has the given size.
 func (r *Rounds) Room(size int) bool {
 	next := r.round + 1
 	switch {

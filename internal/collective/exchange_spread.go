@@ -7,10 +7,7 @@ import (
 )
 
 // Small pieces stay in the processors' caches, and large ones save a crowd its switching.
-const (
-	pieceForEachRank = 16 << 10
-	longestPiece     = 1 << 20
-)
+const pieceForEachRank = 16 << 10
 
 // spreading is a broadcast. The root writes the next pieces while the others read.
 var spreading = rounds{begin: (*Exchange).beginSpread, write: (*Exchange).writeSpread, read: (*Exchange).readSpread}
@@ -26,22 +23,22 @@ func (x *Exchange) beginSpread() {
 }
 
 func (x *Exchange) divideSpread() {
-	x.width = min(len(x.data), x.board.Large(), max(x.ranks, 8)*pieceForEachRank, longestPiece)
+	x.width = min(len(x.data), max(x.ranks, 8)*pieceForEachRank, board.MaxNotice)
 	x.count = roundsFor(len(x.data), x.width)
 }
 
 func (x *Exchange) spreadArea(round uint64) []byte {
 	if x.width <= board.Inline {
-		return x.board.Note(round, x.root)
+		return x.board.InSlot(round, x.root)
 	}
-	return x.board.Area(round, x.width)
+	return x.board.Notice(round, x.width)
 }
 
 func (x *Exchange) writeSpread() bool {
 	if x.root != x.planner.Rank {
 		return x.post()
 	}
-	if !x.board.Room(x.width) {
+	if !x.board.Room(x.width) || x.width > board.Inline && !x.board.Claim(x.label) {
 		return false
 	}
 	copy(x.spreadArea(x.board.Round()+1), piece(x.data, x.round*x.width, x.width))

@@ -44,10 +44,9 @@ type Loan struct {
 	// Exchange is the actor's while the board is at home.
 	Exchange *collective.Exchange
 
-	cfg     Config
-	state   atomic.Uint64
-	board   *board.Board
-	closing bool // End is for a rank that has closed the group
+	cfg   Config
+	state atomic.Uint64
+	board *board.Board
 }
 
 // New returns a loan that has no board yet.
@@ -186,18 +185,17 @@ func (l *Loan) Resume() uint64 {
 	return l.state.And(^uint64(unfinished)) / one
 }
 
-// End closes the board, as soon as no caller has it. If closing is set, the other
-// ranks are told that this one has closed the group.
-func (l *Loan) End(closing bool) {
-	l.closing = closing
+// Held reports whether a caller is running a collective.
+func (l *Loan) Held() bool { return l.state.Load()&held != 0 }
+
+// End closes the board, as soon as no caller has it.
+func (l *Loan) End() {
 	if l.state.Or(recalled|ended)&held == 0 {
 		l.close()
 	}
 }
 
 func (l *Loan) close() {
-	if l.Exchange.End(); l.closing {
-		l.board.Stop(l.cfg.Planner.Rank)
-	}
+	l.Exchange.End()
 	l.board.Close()
 }

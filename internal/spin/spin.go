@@ -52,7 +52,7 @@ type Pacer struct {
 // SetRanks says how many ranks share the machine.
 func (p *Pacer) SetRanks(n int) {
 	p.ranks.Store(int32(n))
-	p.rationed.Store(quota() < float64(min(n, runtime.NumCPU())))
+	p.rationed.Store(quota() < float64(min(n, Cores())))
 }
 
 // Crowded reports whether others have lately wanted the caller's core.

@@ -53,6 +53,24 @@ func TestSharedCollectivesFindEachMismatch(t *testing.T) {
 	}
 }
 
+// Rank 2 stays out, so rank 1 sees only ranks that agree with it.
+func TestSharedMismatchOverwritesNoBroadcast(t *testing.T) {
+	for _, n := range []int{32, 70 * kib} {
+		for name, odd := range map[string]collective{"another root": broadcast(3, n), "a gather": allGather(n / 4)} {
+			t.Run(fmt.Sprint(name, " of ", n), func(t *testing.T) {
+				j, groups := formShared(t, 4)
+				must(t, broadcast(0, n)(j.ctx, groups[0]))
+				stray := do(t, func() error { return odd(j.ctx, groups[3]) })
+				// The reader races the poison, and may have the data or the error.
+				if err := broadcast(0, n)(j.ctx, groups[1]); err != nil {
+					fails(t, err).is(muster.ErrMismatch)
+				}
+				fails(t, stray.err()).is(muster.ErrMismatch).blames(0, 3)
+			})
+		}
+	}
+}
+
 func TestSharedCallsThatAreInvalidOnEveryRankHarmNothing(t *testing.T) {
 	j, groups := formShared(t, 3)
 	each(t, groups, func(g *muster.Group) error {
@@ -209,6 +227,26 @@ func TestSharedCollectiveThatWaitsForFinishedWorkEnds(t *testing.T) {
 		}
 		return err
 	}, upTo(3)...))
+	fails(t, <-got).is(muster.ErrPeerClosed).says("has returned")
+}
+
+func TestSharedMemoryThatComesAfterAPeersWorkHasReturned(t *testing.T) {
+	j := newJob(t, 2)
+	got := make(chan error, 1)
+	values(j.run(func(ctx context.Context, g *muster.Group) error {
+		part, err := g.Split(ctx, 0, 0)
+		if err == nil && g.Rank() == 0 {
+			_ = recvError(ctx, g, 1, 0) // it ends when that rank's work has
+		}
+		for range warmCalls {
+			err = errors.Join(err, broadcast(1, 8)(ctx, part))
+		}
+		if err == nil && g.Rank() == 0 {
+			_ = errorOf(g.Call(ctx, 1, "none", nil)) // by now that rank has had the offer
+			got <- part.Barrier(ctx)
+		}
+		return err
+	}, 0, 1))
 	fails(t, <-got).is(muster.ErrPeerClosed).says("has returned")
 }
 

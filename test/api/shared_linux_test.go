@@ -183,7 +183,7 @@ func mappedBoards(t *testing.T) (n int) {
 	must(t, err)
 	for line := range strings.Lines(string(maps)) {
 		var lo, hi uint64
-		if _, err := fmt.Sscanf(line, "%x-%x", &lo, &hi); err == nil && strings.Contains(line, "memfd:muster") && hi-lo > 2*mib && hi-lo < 3*mib {
+		if _, err := fmt.Sscanf(line, "%x-%x", &lo, &hi); err == nil && strings.Contains(line, "memfd:muster") && hi-lo > 5*mib && hi-lo < 6*mib {
 			n++
 		}
 	}

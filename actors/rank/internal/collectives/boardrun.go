@@ -50,9 +50,8 @@ func (c *Runner) Resume(q *requests.Request) {
 	o.noteReady()
 }
 
-// waitsOnBoard runs the first collective as far as the board goes, and reports whether it
-// has to wait there.
-func (o *order) waitsOnBoard(r *run) bool {
+// advanceOnBoard runs the first collective as far as the board goes.
+func (o *order) advanceOnBoard(r *run) (waits bool) {
 	switch {
 	case r.path == byLinks:
 		return false
@@ -71,7 +70,7 @@ func (b *boardRun) advance(r *run) (waits bool) {
 		b.begin(r)
 	}
 	if r.path == byBoard && x.FirstRound() > b.board.Round() && b.board.AnyStopped() {
-		b.watchStopped(b.board.Absent(^uint64(0), x.FirstRound()), x.FirstRound())
+		b.watchStopped(b.board.Behind(x.FirstRound()), x.FirstRound())
 	}
 	if o.doomed(r.number) {
 		return false
@@ -92,7 +91,8 @@ func (b *boardRun) advance(r *run) (waits bool) {
 }
 
 // mayBeStarting reports whether the actor may be running on the goroutine of a caller
-// who wants to get on with something else.
+// who wants to get on with something else: the request is the message in hand, and of the
+// kind that has a Start call.
 func mayBeStarting(r *run) bool {
 	return r.plan.Signature.Op() == collective.AllReduce && r.since.Equal(r.order.clock.Now())
 }

@@ -165,7 +165,7 @@ func (o *order) advance() {
 	defer func() { o.isReady = false }() // the loop sees for itself what it makes ready
 	for len(o.queue) > 0 && o.view.Group.Healthy() {
 		switch r := o.queue[0]; {
-		case o.waitsOnBoard(r):
+		case o.advanceOnBoard(r):
 			return
 		case r.request == nil:
 			r.announceInvalid()

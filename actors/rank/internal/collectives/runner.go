@@ -33,6 +33,7 @@ type Runner struct {
 	boards []*sharing // those that are mapped
 	pacer  spin.Pacer
 
+	workDone     bool
 	finished     bool
 	needs        wire.Level
 	resizeWanted string
@@ -176,7 +177,10 @@ func (c *Runner) Drop(g *groups.Group) {
 				o.dropEarly(number)
 			}
 			c.clock.Stop(&o.rollCalls.timer)
-			o.sharing.end(g.Cause() == nil)
+			if g.Cause() == nil { // a poison explains itself
+				o.sharing.stop(c.Peers.Seat)
+			}
+			o.sharing.end()
 			if g.IsClosing() { // the status of a poisoned group still shows how far it came
 				delete(c.orders, v)
 			}

@@ -93,6 +93,8 @@ func (s *sharing) adopt(b *board.Board, offer board.Offer, err error) {
 	}
 	s.board, o.boards = b, append(o.boards, s)
 	s.loan.Use(b)
+	o.Requests.OnLoan = o.anyLoanHeld
+	s.stopIfWorkDone()
 	o.pacer.SetRanks(o.Peers.Table.Crowd)
 	o.clock.After(&s.settle, attachTimeout)
 	frame := &wire.Board{View: v.Key, Members: v.InGroup, Id: offer.ID, Pid: uint32(offer.PID), Fd: uint32(offer.FD)}
@@ -106,11 +108,12 @@ func (s *sharing) adopt(b *board.Board, offer board.Offer, err error) {
 
 func (s *sharing) stopWaiting() {
 	if !s.board.Settle() {
-		s.end(false)
+		s.end()
 	}
 }
 
-// takes reports whether the collective with that number is on the board. It is asked of each in turn.
+// takes reports whether the collective with that number is on the board, which the first
+// such one opens.
 func (s *sharing) takes(number uint64) bool {
 	if s == nil || s.board == nil {
 		return false
@@ -123,7 +126,8 @@ func (s *sharing) takes(number uint64) bool {
 	return s.open
 }
 
-// recall takes the board back from the callers, and reports whether it is at home.
+// recall takes the board back from the callers, counts the collectives that they have
+// entered, and reports whether it is at home.
 func (s *sharing) recall() bool {
 	if s == nil || !s.open {
 		return true
@@ -142,7 +146,7 @@ func (s *sharing) lend() {
 	}
 }
 
-// stop tells the other ranks that this one will post nothing more, because of the one in a seat.
+// stop tells the other ranks not to wait for this one, because of the one in a seat.
 func (s *sharing) stop(seat int) {
 	if s != nil && s.board != nil {
 		if rank := s.order.view.RankOf(seat); rank >= 0 {
@@ -151,7 +155,7 @@ func (s *sharing) stop(seat int) {
 	}
 }
 
-func (s *sharing) end(closing bool) {
+func (s *sharing) end() {
 	if s == nil || s.board == nil {
 		return
 	}
@@ -159,7 +163,7 @@ func (s *sharing) end(closing bool) {
 	s.recall()
 	o.clock.Stop(&s.settle)
 	o.clock.Stop(&s.current.recheck)
-	s.loan.End(closing)
+	s.loan.End()
 	s.board, s.open = nil, false
 	o.boards = slices.DeleteFunc(o.boards, func(other *sharing) bool { return other == s })
 }
@@ -173,9 +177,18 @@ func (c *Runner) OnWake() {
 
 // OnWorkDone takes in that this rank will enter no collective but the world's last.
 func (c *Runner) OnWorkDone() {
+	c.workDone = true
 	for _, s := range c.boards {
-		if !s.order.isWorld() {
-			s.stop(c.Peers.Seat)
-		}
+		s.stopIfWorkDone()
 	}
+}
+
+func (s *sharing) stopIfWorkDone() {
+	if o := s.order; o.workDone && !o.isWorld() {
+		s.stop(o.Peers.Seat)
+	}
+}
+
+func (c *Runner) anyLoanHeld() bool {
+	return slices.ContainsFunc(c.boards, func(s *sharing) bool { return s.loan.Held() })
 }
