@@ -275,16 +275,22 @@ func TestAHistoryThatCannotBeWritten(t *testing.T) {
 	l.expect("^muster: --log-dir: .*events.jsonl lacks 5 events")
 }
 
-func TestTheLaunchersOwnLinesEndWithTheTime(t *testing.T) {
+func TestOwnLinesHaveTheTimeAndTheVerdictKeepsItsWords(t *testing.T) {
 	t.Parallel()
 	out, _ := launcherCommand(t.TempDir(), nil, "-n 1 --max-restarts 1", shell("echo why >&2; exit 3")...).CombinedOutput()
-	own := regexp.MustCompile(`(?m)^muster: (?:rank 0 .*restart 1 of 1: rank 0|the job failed .*|first failure: .*) \[(.*)\]$`).FindAllStringSubmatch(string(out), -1)
-	if len(own) != 3 || !strings.Contains(string(out), "\nmuster:   | why\n") {
+	own := regexp.MustCompile(`(?m)^muster: rank 0 .*restart 1 of 1: rank 0 \[(.*)\]
+(?:\[0\] why
+)*muster: exiting \[(.*)\]
+muster: the job failed after 1 restart; the restart limit of 1 is reached
+muster: first failure: rank 0 \(.+ pid \d+\) exited with code 3
+muster:   \| why
+\z`).FindStringSubmatch(string(out))
+	if own == nil {
 		t.Fatalf("got:\n%s", out)
 	}
-	for _, line := range own {
-		if at, err := time.Parse(time.RFC3339, line[1]); err != nil || time.Since(at).Abs() > time.Hour {
-			t.Errorf("%s: %v", line[0], err)
+	for _, stamp := range own[1:] {
+		if at, err := time.Parse(time.RFC3339, stamp); err != nil || time.Since(at).Abs() > time.Hour {
+			t.Errorf("%s: %v", stamp, err)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,6 @@ const (
 	maxQueued = 1024
 	// readerWait is how long a failed job waits for a reader that takes nothing.
 	readerWait = 5 * time.Second
-	// quote begins a line of a rank's that the launcher repeats.
-	quote = "  | "
 )
 
 // console is the launcher's output. It ignores errors: a job does not fail because
@@ -110,17 +107,25 @@ func (c *console) Write(message []byte) (int, error) {
 // say prints the launcher's own lines. The time comes last, since scripts look for lines
 // that begin with "muster: " and their text.
 func (c *console) say(lines ...string) {
-	var out []byte
-	now := time.Now().Format(time.RFC3339)
+	if len(lines) > 0 {
+		_, _ = c.Write(appendOwn(nil, timeSuffix(), lines...))
+	}
+}
+
+// sayVerdict gives the time a line of its own, since scripts match a verdict's lines whole.
+func (c *console) sayVerdict(lines []string) {
+	if len(lines) > 0 {
+		_, _ = c.Write(appendOwn(appendOwn(nil, timeSuffix(), "exiting"), "", lines...))
+	}
+}
+
+func timeSuffix() string { return " [" + time.Now().Format(time.RFC3339) + "]" }
+
+func appendOwn(out []byte, suffix string, lines ...string) []byte {
 	for _, line := range lines {
-		if out = fmt.Appendf(out, "muster: %s", fault.Text(line)); !strings.HasPrefix(line, quote) {
-			out = fmt.Appendf(out, " [%s]", now)
-		}
-		out = append(out, '\n')
+		out = fmt.Appendf(out, "muster: %s%s\n", fault.Text(line), suffix)
 	}
-	if out != nil {
-		_, _ = c.Write(out)
-	}
+	return out
 }
 
 // conclude prints the verdict after the ranks' stderr, waits for the readers, and
@@ -142,7 +147,7 @@ func (c *console) conclude(ctx context.Context, end outcome) int {
 		return true
 	}
 	heard := flush(c.err)
-	c.say(end.Lines...)
+	c.sayVerdict(end.Lines)
 	if c.out != c.err && !flush(c.out) {
 		c.say("stdout is not being read, so the rest of it is dropped")
 	}

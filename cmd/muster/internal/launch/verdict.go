@@ -97,7 +97,7 @@ func judgeEnd(v messages.Verdict) outcome {
 	}
 	if exit, ok := errors.AsType[*messages.ExitError](v.Culprit.Err); ok {
 		for _, line := range exit.Stderr {
-			lines = append(lines, quote+line)
+			lines = append(lines, "  | "+line)
 		}
 	}
 	code := exitCode(v.Culprit.Err)
