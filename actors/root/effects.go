@@ -17,6 +17,9 @@ func (e effects) Send(to roster.Addr, frame *wire.Frame, payload []byte) { e.sen
 
 func (e effects) Formed(m messages.Formed) {
 	e.log.Post(e.log.Info().Uint64("epoch", m.Epoch), "the epoch has formed")
+	if e.watched {
+		e.outbox.TellParent(e.roster.Lineup())
+	}
 	e.outbox.TellParent(m)
 }
 

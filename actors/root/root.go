@@ -41,6 +41,7 @@ type legacy struct {
 	epoch      uint64
 	host       *rootctl.HostedBy
 	supervised bool
+	watched    bool
 	// released is closed once the port is free again.
 	released chan struct{}
 }
@@ -59,6 +60,7 @@ type root struct {
 	released   chan struct{}
 	stopping   bool
 	supervised bool
+	watched    bool
 	host       *rootctl.HostedBy // nil unless it runs inside a rank
 
 	roster    *roster.Roster
@@ -93,6 +95,8 @@ func (r *root) Receive(ctx actor.Context) {
 		r.roster.End(m.Cause)
 	case rootctl.Supervised:
 		r.supervised = true
+	case rootctl.Watched:
+		r.watched = true
 	case rootctl.HostedBy:
 		r.host = &m
 		r.roster.HostedBy(m.Rank)
@@ -130,7 +134,7 @@ func (r *root) Receive(ctx actor.Context) {
 	case *actor.Restarting:
 		r.release(func() {})
 		if r.endpoint != nil {
-			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.supervised, r.released})
+			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.supervised, r.watched, r.released})
 		}
 	case *actor.Stopping:
 		r.release(func() {})
@@ -152,7 +156,8 @@ func (r *root) start(ctx actor.Context) {
 		return
 	}
 	before := value.(legacy)
-	r.cfg.ID, r.supervised, r.roster = before.id, before.supervised, roster.New(effects{r}, before.epoch)
+	r.supervised, r.watched = before.supervised, before.watched
+	r.cfg.ID, r.roster = before.id, roster.New(effects{r}, before.epoch)
 	if r.host = before.host; r.host != nil {
 		r.roster.HostedBy(r.host.Rank)
 	}

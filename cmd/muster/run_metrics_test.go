@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/internal/testkit/testjob"
 )
 
@@ -197,7 +198,10 @@ func TestMetricsAndHistoryOfAPlainRoot(t *testing.T) {
 	root.exits(0)
 	story := readStory(t, cmd.Dir)
 	story.has(1, "loss,.*cause:unknown,.*pid %d", victim.cmd.Process.Pid)
-	story.has(1, "epoch,.*recovery_seconds")
+	epochs := story.all(history.Epoch)
+	story.has(1, "epoch,.*size:2,.*recovery_seconds")
+	story.has(1, "epoch,.*size:3,")
+	story.has(1, "resize,.*epoch:%d,.*size:2", epochs[len(epochs)-1].Epoch)
 	story.has(1, "leave,.*code:0")
 }
 

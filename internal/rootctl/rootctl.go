@@ -12,6 +12,16 @@ import (
 // Supervised tells a root that its parent is a supervisor, which wants [Needed].
 type Supervised struct{}
 
+// Watched tells a root that its parent keeps the job's history, and wants [Lineup].
+type Watched struct{}
+
+// Lineup precedes messages.Formed. Of the job's Size seats, the epoch has those in Held.
+type Lineup struct {
+	Epoch uint64
+	Size  int
+	Held  ranges.Set
+}
+
 // Needed tells a supervisor that a call of rank By has failed because Rank had closed.
 type Needed struct {
 	Rank, By   int

@@ -48,8 +48,9 @@ type former struct {
 	resumedAt      time.Time // after the root's last pause
 	absentReported uint64    // the last epoch for which that was done
 	nextDecision   time.Time
-	hastened       int    // since the last that was due
-	resize         string // why the next epoch would differ from a healthy one
+	hastened       int            // since the last that was due
+	resize         string         // why the next epoch would differ from a healthy one
+	lineup         rootctl.Lineup // of the last epoch that it has formed
 }
 
 func (f *former) setPlan(plan rootctl.Plan) {
@@ -302,6 +303,7 @@ func (f *former) form(job *forming.Job, next forming.Seating, members []*claim, 
 	}
 	held := ranges.Of(seats...)
 	f.lineage.begin(job.Seats, members, held, now)
+	f.lineup = rootctl.Lineup{Epoch: f.epoch, Size: len(f.seats), Held: held}
 	if f.reindex(); len(members) == len(f.seats) {
 		held = nil
 	}

@@ -253,3 +253,6 @@ func (r *Roster) Farewell(now time.Time) {
 		r.each(func(s *seat) { r.refuse(s.holder, refusal) }, running)
 	}
 }
+
+// Lineup returns the seats of the last epoch that this root has formed.
+func (r *Roster) Lineup() rootctl.Lineup { return r.former.lineup }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -16,6 +17,8 @@ import (
 	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/internal/mailbox"
 	"github.com/muster/muster/internal/quiet"
+	"github.com/muster/muster/internal/ranges"
+	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
 )
 
@@ -74,6 +77,7 @@ type rootWatcher struct {
 	listening chan messages.Listening // the first
 	stopped   chan struct{}
 	root      *actor.PID
+	held      ranges.Set // the last epoch's seats
 }
 
 type stopRoot struct{}
@@ -82,11 +86,14 @@ func (w *rootWatcher) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		w.root = ctx.SpawnPrefix(mailbox.Direct(root.Props(w.cfg)), "root")
+		ctx.Send(w.root, rootctl.Watched{})
 	case messages.Listening:
 		select {
 		case w.listening <- m:
 		default:
 		}
+	case rootctl.Lineup:
+		w.linedUp(m)
 	case messages.Formed:
 		w.story.formed(m.Epoch)
 	case messages.Aborted:
@@ -100,5 +107,17 @@ func (w *rootWatcher) Receive(ctx actor.Context) {
 		ctx.Poison(ctx.Self()) // which queues behind the root's last news
 	case *actor.Stopped:
 		close(w.stopped)
+	}
+}
+
+// linedUp records a resize when a supervisor would: for other seats than the last epoch
+// had, or for a first epoch that leaves some vacant.
+func (w *rootWatcher) linedUp(l rootctl.Lineup) {
+	if w.held == nil {
+		w.held, w.story.size = ranges.Of().Complement(l.Size), l.Size
+	}
+	if !slices.Equal(l.Held, w.held) {
+		w.held = l.Held
+		w.story.resized(l.Epoch, l.Held.Ranks(), "")
 	}
 }
