@@ -109,6 +109,9 @@ func (x *Exchange) Advance() bool {
 // Done reports whether the collective is complete.
 func (x *Exchange) Done() bool { return x.round == x.count }
 
+// UnderWay reports whether it is past its first round.
+func (x *Exchange) UnderWay() bool { return x.round > 0 }
+
 // Failed reports whether it never will be: see Err, and the board's Conflict.
 func (x *Exchange) Failed() bool { return x.err != nil || x.board.Conflict() != nil }
 
@@ -123,8 +126,11 @@ func (x *Exchange) FirstRound() uint64 { return x.first }
 
 // Width returns how many bytes a rank may have to copy in a round.
 func (x *Exchange) Width() int {
-	if x.rounds == &spreading {
+	switch x.rounds {
+	case &spreading:
 		return x.width
+	case &foldingShares:
+		return 3 * x.width
 	}
 	return x.width * x.ranks
 }

@@ -32,11 +32,21 @@ const (
 // Config is what a loan needs of its rank.
 type Config struct {
 	Planner collective.Planner
-	Pacer   *spin.Pacer
+	Pacers  *Pacers
 	Tally   *tally.Tally
 	Group   tally.Group
 	// Wake tells the actor that a board which it has recalled is back.
 	Wake func()
+}
+
+// Pacers are those of one rank. A wait for ranks to enter a collective often fails because
+// they compute, which says nothing about the waits within one.
+type Pacers struct{ entering, within spin.Pacer }
+
+// SetRanks says how many ranks share the machine.
+func (p *Pacers) SetRanks(n int) {
+	p.entering.SetRanks(n)
+	p.within.SetRanks(n)
 }
 
 // Loan is the board of one view, or the lack of one. Callers use Run, and the actor the rest.
@@ -147,14 +157,17 @@ func (l *Loan) Poll(stop func() bool) (long bool) {
 	const bytesPerMicrosecond = 2000 // a slow copy
 	x := l.Exchange
 	w := spin.Wait{Work: time.Duration(x.Width()/bytesPerMicrosecond) * time.Microsecond}
-	for w.Begin(l.cfg.Pacer); ; {
+	if w.Begin(&l.cfg.Pacers.entering); x.UnderWay() {
+		w.Begin(&l.cfg.Pacers.within)
+	}
+	for {
 		if x.Advance() {
 			long = long || w.Long()
 			if w.End(true); x.Done() || stop() {
 				return long
 			}
 			long = true
-			w.Begin(l.cfg.Pacer)
+			w.Begin(&l.cfg.Pacers.within)
 		} else if x.Failed() || !w.Pause() || w.Long() && stop() {
 			w.End(false)
 			return true

@@ -14,7 +14,7 @@ import (
 
 const (
 	// slice is how long the actor stays with one collective before it looks at its mail.
-	slice = 2 * time.Millisecond
+	slice = 10 * time.Millisecond
 	// recheckEvery covers what rings no bell, such as a rank that freezes just before it would.
 	recheckEvery = 100 * time.Millisecond
 )

@@ -12,9 +12,9 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/collective"
+	"github.com/muster/muster/internal/loan"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/ordered"
-	"github.com/muster/muster/internal/spin"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -31,7 +31,7 @@ type Runner struct {
 	log    *logging.Log
 	wake   func()
 	boards []*sharing // those that are mapped
-	pacer  spin.Pacer
+	pacers loan.Pacers
 
 	workDone     bool
 	finished     bool

@@ -41,7 +41,7 @@ func (o *order) share() *sharing {
 	if size := len(v.Members); o.sharing == nil && size > 1 && size <= board.MaxRanks &&
 		v.Layout.OneHost() && o.Peers.Table.Level >= boardLevel && v.Group.Healthy() {
 		s := &sharing{order: o}
-		s.loan = loan.New(loan.Config{Planner: o.newPlanner(), Pacer: &o.pacer, Tally: o.Requests.Tally, Group: v.Label(), Wake: o.wake})
+		s.loan = loan.New(loan.Config{Planner: o.newPlanner(), Pacers: &o.pacers, Tally: o.Requests.Tally, Group: v.Label(), Wake: o.wake})
 		s.current.sharing, s.current.recheck.Fire, s.settle.Fire = s, o.noteReady, s.stopWaiting
 		o.sharing = s
 	}
@@ -95,7 +95,7 @@ func (s *sharing) adopt(b *board.Board, offer board.Offer, err error) {
 	s.loan.Use(b)
 	o.Requests.OnLoan = o.anyLoanHeld
 	s.stopIfWorkDone()
-	o.pacer.SetRanks(o.Peers.Table.Crowd)
+	o.pacers.SetRanks(o.Peers.Table.Crowd)
 	o.clock.After(&s.settle, attachTimeout)
 	frame := &wire.Board{View: v.Key, Members: v.InGroup, Id: offer.ID, Pid: uint32(offer.PID), Fd: uint32(offer.FD)}
 	_, children := v.Layout.Relatives(v.Rank)
