@@ -150,7 +150,9 @@ func (b *Board) Absent(number, round uint64) []int {
 func (b *Board) Stop(because int) {
 	b.desks[b.me].stoppedBy.Store(uint64(because) + 1)
 	b.stopped.Store(true)
-	b.ringSleepers()
+	b.ring(&b.desks[b.me].sleepers)
+	b.ring(&b.untilAll[0])
+	b.ring(&b.untilAll[1])
 }
 
 // AnyStopped reports whether some rank has called Stop.

@@ -11,7 +11,7 @@ import (
 )
 
 func TestRecordsFillWholeCacheLines(t *testing.T) {
-	if sizes := []uintptr{unsafe.Sizeof(header{}), unsafe.Sizeof(desk{}), unsafe.Sizeof(slot{})}; !slices.Equal(sizes, []uintptr{Line, Line, Line}) {
+	if sizes := []uintptr{unsafe.Sizeof(header{}), unsafe.Sizeof(desk{}), unsafe.Sizeof(slot{})}; !slices.Equal(sizes, []uintptr{2 * Line, Line, Line}) {
 		t.Errorf("the header, a desk and a slot take %v bytes", sizes)
 	}
 }
@@ -111,6 +111,7 @@ func TestRankThatStopsInTheMiddleOfItsSlotIsAbsent(t *testing.T) {
 		t.Errorf("%v are absent", absent)
 	}
 	ranks[1].Post(label, 0)
+	ranks[1].HasAll()
 	select {
 	case <-ranks[0].rung:
 	case <-time.After(time.Minute):

@@ -50,10 +50,12 @@ type slot struct {
 	inline [Inline]byte
 }
 
+// sleepers has a bit for each rank that wants its bell rung.
+type sleepers [MaxRanks / 64]atomic.Uint64
+
 // desk is what lasts of one rank from round to round.
 type desk struct {
-	// sleepers has a bit for each rank that wants its bell rung at this one's next post.
-	sleepers [MaxRanks / 64]atomic.Uint64
+	sleepers sleepers // until this rank's next post
 	// entered is the number of a collective that the rank has entered, but may not have posted.
 	entered atomic.Uint64
 	// stoppedBy is 0, or 1 more than the rank whose closing has ended this one's posting.
@@ -66,6 +68,8 @@ type header struct {
 	attached atomic.Uint32
 	stopped  atomic.Bool // some desk says so
 	_        [48]byte
+	// These sleep until all have posted an even round, or an odd one.
+	untilAll [2]sleepers
 }
 
 // memory is the parts of the mapping, in their order.
@@ -92,7 +96,7 @@ func (s *spaces) of(round uint64, size int) []byte {
 func largestArea(ranks int) int { return min((ranks+1)*(64<<10), 8<<20) }
 
 func sizeFor(ranks int) int {
-	return Line*(1+ranks+depth*ranks) + depth*(8+2*Small) + frames*(largestArea(ranks)+MaxNotice)
+	return Line*(2+ranks+depth*ranks) + depth*(8+2*Small) + frames*(largestArea(ranks)+MaxNotice)
 }
 
 func divide(rest []byte, ranks int) (m memory) {

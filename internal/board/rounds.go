@@ -21,6 +21,7 @@ type Rounds struct {
 	// The wait under way is for the ranks from next up to end to post awaited.
 	awaited   uint64
 	next, end int
+	forAll    bool
 	conflict  *Conflict
 }
 
@@ -55,7 +56,7 @@ func (r *Rounds) Claim(label Label) bool {
 		return true
 	}
 	other := int(claim.Load()%MaxRanks) % len(r.desks)
-	if r.awaited, r.next, r.end = next, other, other+1; r.posted(other, next) && r.conflict == nil {
+	if r.await(next, other, other+1); r.posted(other, next) && r.conflict == nil {
 		r.conflict = &Conflict{other, r.slotsOf(next)[other].label, label}
 	}
 	return false
@@ -93,15 +94,21 @@ func (r *Rounds) Post(label Label, length int) {
 	}
 	r.label, s.label, s.length = label, label, uint64(length)
 	s.round.Store(r.round)
-	r.ringSleepers()
+	r.ring(&r.desks[r.me].sleepers)
 }
 
 // HasAll reports whether every rank has posted this round, with this rank's label.
-func (r *Rounds) HasAll() bool { return r.allHavePosted(r.round) }
+func (r *Rounds) HasAll() bool {
+	if !r.allHavePosted(r.round) {
+		return false
+	}
+	r.ring(&r.untilAll[r.round%2])
+	return true
+}
 
 // Has is HasAll for one rank.
 func (r *Rounds) Has(rank int) bool {
-	r.awaited, r.next, r.end = r.round, rank, rank+1
+	r.await(r.round, rank, rank+1)
 	return r.arrived()
 }
 
@@ -120,14 +127,18 @@ func (r *Rounds) Agrees() bool {
 func (r *Rounds) Conflict() *Conflict { return r.conflict }
 
 func (r *Rounds) allHavePosted(round uint64) bool {
-	if r.awaited != round || r.end != len(r.desks) || r.next == r.end {
-		r.awaited, r.next, r.end = round, 0, len(r.desks)
+	if r.awaited != round || !r.forAll {
+		r.await(round, 0, len(r.desks))
 	}
 	if !r.arrived() {
 		return false
 	}
 	r.horizon = round
 	return true
+}
+
+func (r *Rounds) await(round uint64, first, end int) {
+	r.awaited, r.next, r.end, r.forAll = round, first, end, end-first == len(r.desks)
 }
 
 func (r *Rounds) arrived() bool {
@@ -174,24 +185,30 @@ func (r *Rounds) Sleep() bool {
 			return false
 		}
 	}
+	// The last to post a round that all wait for finds it complete, and rings. In any
+	// other wait nobody else looks, so the sleeper picks a rank.
+	if r.awaited == r.round && r.forAll {
+		r.untilAll[r.round%2].add(r.me)
+		return !r.arrived()
+	}
 	ranks, round := r.Awaited()
 	if len(ranks) == 0 {
 		return false
 	}
-	// Whatever the order of arrival, a random choice wakes this rank about log N times.
-	rank := ranks[rand.IntN(len(ranks))]
-	r.desks[rank].sleepers[r.me/64].Or(1 << (r.me % 64))
+	rank := ranks[rand.IntN(len(ranks))] // whatever the order of arrival, that makes about log N wakings
+	r.desks[rank].sleepers.add(r.me)
 	return !r.posted(rank, round)
 }
 
-func (r *Rounds) ringSleepers() {
-	sleepers := &r.desks[r.me].sleepers
+func (s *sleepers) add(rank int) { s[rank/64].Or(1 << (rank % 64)) }
+
+// ring takes one sleeper at a time, so that those who have been woken can help.
+func (r *Rounds) ring(s *sleepers) {
 	for i := range (len(r.desks) + 63) / 64 {
-		if sleepers[i].Load() == 0 {
-			continue
-		}
-		for word := sleepers[i].Swap(0); word != 0; word &= word - 1 {
-			r.bell.ring(64*i + bits.TrailingZeros64(word))
+		for word := s[i].Load(); word != 0; word = s[i].Load() {
+			if s[i].CompareAndSwap(word, word&(word-1)) {
+				r.bell.ring(64*i + bits.TrailingZeros64(word))
+			}
 		}
 	}
 }

@@ -64,7 +64,9 @@ func (p *Pacer) budget() time.Duration {
 	if p.rationed.Load() {
 		return leastBudget
 	}
-	return max(budget>>(p.misses.Load()%retryEvery), leastBudget)
+	// The first of a crowd to be woken has to outwait the waking of all others.
+	crowd := min(time.Duration(p.ranks.Load())*switchCost, budget)
+	return max(budget>>(p.misses.Load()%retryEvery), leastBudget, crowd)
 }
 
 // Wait is one wait:

@@ -124,7 +124,9 @@ func (b *boardRun) wait() {
 	if !asleep {
 		b.board.Ring()
 	}
-	b.watchStopped(b.board.Awaited())
+	if b.board.AnyStopped() {
+		b.watchStopped(b.board.Awaited())
+	}
 	o.clock.After(&b.recheck, recheckEvery)
 }
 
