@@ -125,7 +125,7 @@ func (l *Loan) try(ctx context.Context, r *Result) (end tally.Time) {
 		x.Advance()
 	}
 	r.Began = tally.Now()
-	if x.Done() || !l.Poll(func() bool { return l.state.Load()&recalled != 0 || ctx.Err() != nil }) && small {
+	if x.Done() || !l.Poll(func(bool) bool { return l.state.Load()&recalled != 0 || ctx.Err() != nil }) && small {
 		return r.Began
 	}
 	return tally.Now()
@@ -153,7 +153,7 @@ func (l *Loan) letGo(flag uint64) {
 
 // Poll advances the collective under way until it is done, has waited too long to go on
 // polling, or stop says so. It reports false if it took only an instant.
-func (l *Loan) Poll(stop func() bool) (long bool) {
+func (l *Loan) Poll(stop func(betweenRounds bool) bool) (long bool) {
 	const bytesPerMicrosecond = 2000 // a slow copy
 	x := l.Exchange
 	w := spin.Wait{Work: time.Duration(x.Width()/bytesPerMicrosecond) * time.Microsecond}
@@ -163,12 +163,12 @@ func (l *Loan) Poll(stop func() bool) (long bool) {
 	for {
 		if x.Advance() {
 			long = long || w.Long()
-			if w.End(true); x.Done() || stop() {
+			if w.End(true); x.Done() || stop(true) {
 				return long
 			}
 			long = true
 			w.Begin(&l.cfg.Pacers.within)
-		} else if x.Failed() || !w.Pause() || w.Long() && stop() {
+		} else if x.Failed() || !w.Pause() || w.Long() && stop(false) {
 			w.End(false)
 			return true
 		}

@@ -17,8 +17,10 @@ const (
 	// that under a CPU quota, or after waits that were in vain.
 	budget      = 200 * time.Microsecond
 	leastBudget = budget / 16
-	// longest bounds a wait in which other processes have the core.
+	// These bound a wait in which other processes have the core. A rank that has just been
+	// woken needs about perRank, so less would keep a crowd that once parked from recovering.
 	longest = 20 * time.Millisecond
+	perRank = 500 * time.Microsecond
 
 	pollsPerLook = 32 // at the clock
 	yieldEvery   = 5 * time.Microsecond
@@ -58,6 +60,11 @@ func (p *Pacer) SetRanks(n int) {
 // Crowded reports whether others have lately wanted the caller's core.
 func (p *Pacer) Crowded() bool { return p.crowded.Load() > 0 }
 
+// times returns how long it takes if every rank of the machine needs d, up to a crowd of 256.
+func (p *Pacer) times(d time.Duration) time.Duration {
+	return time.Duration(min(p.ranks.Load(), 256)) * d
+}
+
 func (p *Pacer) budget() time.Duration {
 	// Two ranks that both poll only briefly would go on missing each other for ever.
 	const retryEvery = 16
@@ -65,7 +72,7 @@ func (p *Pacer) budget() time.Duration {
 		return leastBudget
 	}
 	// The first of a crowd to be woken has to outwait the waking of all others.
-	crowd := min(time.Duration(p.ranks.Load())*switchCost, budget)
+	crowd := min(p.times(switchCost), budget)
 	return max(budget>>(p.misses.Load()%retryEvery), leastBudget, crowd)
 }
 
@@ -109,7 +116,7 @@ func (w *Wait) look() bool {
 	if t-w.yielded < yieldEvery && !p.Crowded() {
 		return true
 	}
-	if w.left -= t - w.yielded; w.left <= 0 || t-w.began > longest || p.hogs.present(t) {
+	if w.left -= t - w.yielded; w.left <= 0 || t-w.began > longest+p.times(perRank) || p.hogs.present(t) {
 		return false
 	}
 	if t-w.scheduled >= goschedEvery || pollers.Load() > 1 {
@@ -121,7 +128,7 @@ func (w *Wait) look() bool {
 	if took := w.yielded - t; took > handedOver {
 		w.left -= switchCost
 		p.crowded.Store(crowdedFor)
-		p.hogs.note(w.yielded, took, time.Duration(p.ranks.Load())*(turn+w.Work))
+		p.hogs.note(w.yielded, took, p.times(turn+w.Work))
 	} else if w.left -= took; p.Crowded() {
 		p.crowded.Add(-1)
 	}

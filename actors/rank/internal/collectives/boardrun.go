@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// slice is how long the actor stays with one collective before it looks at its mail.
+	// slice is how long the actor goes on with a collective's rounds before it looks at its mail.
 	slice = 10 * time.Millisecond
 	// recheckEvery covers what rings no bell, such as a rank that freezes just before it would.
 	recheckEvery = 100 * time.Millisecond
@@ -77,7 +77,7 @@ func (b *boardRun) advance(r *run) (waits bool) {
 	}
 	if moved := x.Advance(); !x.Done() && (moved || begins) && !mayBeStarting(r) {
 		began := tally.Now()
-		b.loan.Poll(func() bool { return time.Duration(tally.Now()-began) > slice })
+		b.loan.Poll(func(betweenRounds bool) bool { return betweenRounds && time.Duration(tally.Now()-began) > slice })
 	}
 	if !x.Done() {
 		b.wait()
