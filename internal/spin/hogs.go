@@ -29,6 +29,9 @@ func (h *hogs) present(now time.Duration) bool { return int64(now) < h.until.Loa
 
 // note takes in a yield that let others run, of which the job's own ranks explain some.
 func (h *hogs) note(now, took, explained time.Duration) {
+	if explained > slice { // for such a crowd, parking costs more than a hog does
+		return
+	}
 	lost := time.Duration(h.lost.Load())
 	if took < slice+explained {
 		if lost > 0 {
