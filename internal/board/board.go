@@ -163,6 +163,3 @@ func (b *Board) StoppedBy(rank int, round uint64) (because int, stopped bool) {
 	by := b.desks[rank].stoppedBy.Load() // first, since a rank's last post comes before it
 	return int(by) - 1, by > 0 && by <= uint64(len(b.desks)) && !b.posted(rank, round)
 }
-
-// Ring rings this rank's own bell.
-func (b *Board) Ring() { b.bell.ring(b.me) }

@@ -74,7 +74,9 @@ func fold[T messages.Number](op messages.ReduceOp, into, left, right []byte) {
 	a, b := numbers[T](left)[:len(dst)], numbers[T](right)[:len(dst)]
 	switch op {
 	case messages.Sum:
-		// The compiler does not unroll, and this is most of a large all-reduce.
+		// This is most of a large all-reduce, and the compiler neither vectorizes nor unrolls.
+		n := addVectors(dst, a, b)
+		dst, a, b = dst[n:], a[n:], b[n:]
 		for ; len(dst) >= 4 && len(a) >= 4 && len(b) >= 4; dst, a, b = dst[4:], a[4:], b[4:] {
 			dst[0], dst[1], dst[2], dst[3] = a[0]+b[0], a[1]+b[1], a[2]+b[2], a[3]+b[3]
 		}

@@ -180,7 +180,7 @@ func (c columns) size() int { return c.n * c.stride() }
 
 // column returns a rank's part of a round. A narrow one is in its slot.
 func (x *Exchange) column(round uint64, c columns, rank int) []byte {
-	if c.width <= board.Inline && rank < x.ranks {
+	if c.width <= board.Inline {
 		return x.board.InSlot(round, rank)[:c.width]
 	}
 	return x.board.Area(round, c.size())[rank*c.stride():][:c.width]

@@ -12,9 +12,9 @@ var (
 	// reducing has every rank fold all columns of a short all-reduce. A longer one is
 	// foldingShares.
 	reducing = rounds{begin: (*Exchange).beginReduce, write: (*Exchange).writeValues, read: (*Exchange).readAllValues}
-	// foldingShares has each rank post a piece of its values in each round, and its share
-	// of the result for the piece before. That result has a column of its own, the last.
-	foldingShares  = rounds{write: (*Exchange).writeShare, read: (*Exchange).readShares}
+	// foldingShares deals a piece of each rank's values out in each round, a share to each
+	// rank's column. That rank folds its column into the last one, in the next round.
+	foldingShares  = rounds{write: (*Exchange).writeShares, read: (*Exchange).readShares}
 	reducingToRoot = rounds{
 		accepts: isShort,
 		begin:   func(x *Exchange) { x.width = len(x.data) }, write: (*Exchange).writeValues, read: (*Exchange).readValuesAtRoot,
@@ -32,7 +32,8 @@ type reduction struct {
 
 func (x *Exchange) beginReduce() {
 	if x.width = len(x.data); !isShort(len(x.data), x.ranks) {
-		x.width = min(len(x.data), x.widest(x.ranks+1))
+		unit := x.ranks * board.Line // no two ranks write to one line
+		x.width = min(roundsFor(len(x.data), unit), x.widest(x.ranks+1)/unit) * unit
 		x.rounds, x.count = &foldingShares, roundsFor(len(x.data), x.width)+1
 	}
 }
@@ -44,7 +45,8 @@ func (x *Exchange) readAllValues() bool {
 		return false
 	}
 	order, _, _ := x.reducing.orders.At(0, 0, 0)
-	x.fold(x.data, order, &operands{round: x.board.Round(), columns: columns{x.ranks, x.width}}, 0)
+	in := x.wholeColumns()
+	x.fold(x.data, order, &in, 0)
 	return true
 }
 
@@ -58,40 +60,36 @@ func (x *Exchange) readValuesAtRoot() bool {
 	if r := &x.reducing; r.toRoot == nil || r.toRoot.Rank != x.root {
 		r.toRoot = new(schedule.ReduceOrder(x.planner.Layout, x.root))
 	}
-	x.fold(x.data, x.reducing.toRoot, &operands{round: x.board.Round(), columns: columns{x.ranks, x.width}}, 0)
+	in := x.wholeColumns()
+	x.fold(x.data, x.reducing.toRoot, &in, 0)
 	return true
 }
 
-// share returns the bytes of a piece that this rank folds, in whole cache lines.
-func (x *Exchange) share(piece []byte) (lo, hi int) {
-	lines := (len(piece) + board.Line - 1) / board.Line
-	bound := func(rank int) int { return min(lines*rank/x.ranks*board.Line, len(piece)) }
-	return bound(x.planner.Rank), bound(x.planner.Rank + 1)
-}
-
-func (x *Exchange) writeShare() bool {
-	c, last := columns{x.ranks + 1, x.width}, x.board.Round()
+func (x *Exchange) writeShares() bool {
+	c, last, share := columns{x.ranks + 1, x.width}, x.board.Round(), x.width/x.ranks
 	if !x.board.Room(c.size()) {
 		return false
 	}
+	me, area := x.planner.Rank, x.board.Area(last+1, c.size())
 	if x.round > 0 {
-		x.foldShare(x.column(last+1, c, x.ranks), (x.round-1)*x.width, c)
+		x.foldShare(area[x.ranks*x.width+me*share:], x.column(last, c, me), (x.round-1)*x.width+me*share, share)
 	}
-	mine, column := piece(x.data, x.round*x.width, x.width), x.column(last+1, c, x.planner.Rank)
-	lo, hi := x.share(mine) // which no other rank reads
-	copy(column, mine[:lo])
-	copy(column[hi:], mine[hi:])
+	for rank := range x.ranks {
+		if rank != me {
+			copy(area[rank*x.width+me*share:], piece(x.data, x.round*x.width+rank*share, share))
+		}
+	}
 	x.board.Post(x.label, 0)
 	return true
 }
 
-// foldShare folds this rank's share of the piece at an offset, from the last round.
-func (x *Exchange) foldShare(result []byte, offset int, c columns) {
-	mine, size := piece(x.data, offset, x.width), x.signature.elementType().size
-	for lo, hi := x.share(mine); lo < hi; {
+// foldShare folds a column, which has every other rank's share from an offset of the values.
+func (x *Exchange) foldShare(result, column []byte, offset, share int) {
+	mine, size := piece(x.data, offset, share), x.signature.elementType().size
+	for lo := 0; lo < len(mine); {
 		order, turn, end := x.reducing.orders.At(offset+lo, len(x.data)/size, size)
-		end = min(end-offset, hi)
-		x.fold(result[lo:end], order, &operands{x.board.Round(), c, lo, turn, mine}, 0)
+		end = min(end-offset, len(mine))
+		x.fold(result[lo:end], order, &operands{all: column[lo:], stride: share, turn: turn, mine: mine[lo:]}, 0)
 		lo = end
 	}
 }
@@ -108,21 +106,32 @@ func (x *Exchange) readShares() bool {
 
 // operands says where the values of a fold are.
 type operands struct {
-	round   uint64
-	columns columns
-	offset  int    // into each column
-	turn    int    // see AllReduceOrders.At
-	mine    []byte // if not nil, it stands for this rank's column
+	all    []byte // nil if they are in the slots
+	stride int
+	turn   int    // see AllReduceOrders.At
+	mine   []byte // if not nil, it stands for this rank's
+}
+
+// wholeColumns returns the operands of a short reduction.
+func (x *Exchange) wholeColumns() operands {
+	if x.width <= board.Inline {
+		return operands{}
+	}
+	c := columns{x.ranks, x.width}
+	return operands{all: x.board.Area(x.board.Round(), c.size()), stride: c.stride()}
 }
 
 func (x *Exchange) operand(in *operands, rank int) []byte {
 	if rank += in.turn; rank >= x.ranks {
 		rank -= x.ranks
 	}
-	if rank == x.planner.Rank && in.mine != nil {
-		return in.mine[in.offset:]
+	switch {
+	case in.all == nil:
+		return x.board.InSlot(x.board.Round(), rank)
+	case rank == x.planner.Rank && in.mine != nil:
+		return in.mine
 	}
-	return x.column(in.round, in.columns, rank)[in.offset:]
+	return in.all[rank*in.stride:]
 }
 
 // fold fills dst, for an order of at least two ranks.

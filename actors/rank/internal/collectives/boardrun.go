@@ -122,7 +122,7 @@ func (b *boardRun) wait() {
 		return
 	}
 	if !asleep {
-		b.board.Ring()
+		go o.wake() // after the actor's other mail, and not on a caller's goroutine
 	}
 	if b.board.AnyStopped() {
 		b.watchStopped(b.board.Awaited())

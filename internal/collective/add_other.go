@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package collective
+
+import "github.com/muster/muster/messages"
+
+func addVectors[T messages.Number](_, _, _ []T) int { return 0 }
