@@ -116,7 +116,8 @@ func (w *Wait) look() bool {
 	if t-w.yielded < yieldEvery && !p.Crowded() {
 		return true
 	}
-	if w.left -= t - w.yielded; w.left <= 0 || t-w.began > longest+p.times(perRank) || p.hogs.present(t) {
+	const preempted = 10 * yieldEvery // any longer was not this thread's time
+	if w.left -= min(t-w.yielded, preempted); w.left <= 0 || t-w.began > longest+p.times(perRank) || p.hogs.present(t) {
 		return false
 	}
 	if t-w.scheduled >= goschedEvery || pollers.Load() > 1 {
