@@ -33,6 +33,7 @@ const (
 type boardRun struct {
 	*sharing
 	run     *run // nil between two, and while a caller has the board
+	asleep  bool // it has polled enough, until something moves
 	recheck clock.Timer
 }
 
@@ -43,7 +44,7 @@ func (c *Runner) Resume(q *requests.Request) {
 	s.recall()
 	r := c.newRun(o, q, s.loan.Resume(), messages.NoColor)
 	r.path, r.plan.Signature, s.current.run = byBoard, s.loan.Exchange.Signature(), r
-	q.Seq = r.number
+	s.current.asleep, q.Seq = true, r.number
 	c.Requests.Wait(q, r)
 	o.queue = slices.Insert(o.queue, 0, r) // those that came meanwhile have later numbers
 	s.board.NoteEntered(o.entered)
@@ -75,7 +76,7 @@ func (b *boardRun) advance(r *run) (waits bool) {
 	if o.doomed(r.number) {
 		return false
 	}
-	if moved := x.Advance(); !x.Done() && (moved || begins) && !mayBeStarting(r) {
+	if moved := x.Advance(); !x.Done() && (moved || begins || !b.asleep) && !mayBeStarting(r) {
 		began := tally.Now()
 		b.loan.Poll(func(betweenRounds bool) bool { return betweenRounds && time.Duration(tally.Now()-began) > slice })
 	}
@@ -112,7 +113,8 @@ func (b *boardRun) end() {
 
 // wait arranges to go on, unless the collective has failed.
 func (b *boardRun) wait() {
-	o, r, asleep := b.order, b.run, b.board.Sleep()
+	o, r := b.order, b.run
+	b.asleep = b.board.Sleep()
 	if c := b.board.Conflict(); c != nil {
 		o.mismatch(c.Mine.Number, o.view.Seat(c.Rank), collective.Unpack(c.Theirs.Signature), collective.Unpack(c.Mine.Signature).String())
 		return
@@ -121,7 +123,7 @@ func (b *boardRun) wait() {
 		r.reject(o.view.Seat(rank), err)
 		return
 	}
-	if !asleep {
+	if !b.asleep {
 		go o.wake() // after the actor's other mail, and not on a caller's goroutine
 	}
 	if b.board.AnyStopped() {
