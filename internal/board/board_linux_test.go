@@ -123,7 +123,7 @@ func TestRankThatStopsInTheMiddleOfItsSlotIsAbsent(t *testing.T) {
 }
 
 func TestNothingIsWrittenWhileARankMayReadIt(t *testing.T) {
-	for size, window := range map[int]uint64{Small: depth, Small + 1: frames} {
+	for size, window := range map[int]uint64{Small: depth, Small + 1: largeAreas} {
 		ranks := sitAll(t, 2)
 		writer, reader := ranks[0], ranks[1]
 		random := rand.New(rand.NewPCG(1, 2))
@@ -148,13 +148,13 @@ func TestOneRankHasARoundsNoticeAndNoAreaTouchesIt(t *testing.T) {
 	for _, size := range []int{Small, Small + 1} {
 		ranks := sitAll(t, 4)
 		first, second := Label{Number: 1}, Label{Number: 1, Signature: [2]uint64{3}}
-		if !ranks[0].Claim(first) || ranks[3].Claim(second) || ranks[3].Conflict() != nil {
+		if !ranks[0].Claim(first, size) || ranks[3].Claim(second, size) || ranks[3].Conflict() != nil {
 			t.Fatal("the first claim is not the only one")
 		}
 		ranks[0].Notice(1, size)[0] = 7
 		ranks[0].Post(first, size)
 		ranks[2].Area(1, size)[0] = 8
-		if ranks[3].Claim(second) || *ranks[3].Conflict() != (Conflict{0, first, second}) || ranks[1].Notice(1, size)[0] != 7 {
+		if ranks[3].Claim(second, size) || *ranks[3].Conflict() != (Conflict{0, first, second}) || ranks[1].Notice(1, size)[0] != 7 {
 			t.Errorf("the notice has %d, and the conflict is %+v", ranks[1].Notice(1, size)[0], ranks[3].Conflict())
 		}
 	}

@@ -32,9 +32,11 @@ const (
 	// Line is the unit in which processors pass memory to each other.
 	Line = 64
 
-	// depth is how many rounds have slots and small areas, and frames how many have large ones.
-	depth  = 64
-	frames = 4
+	// depth is how many rounds have slots, and small areas and notices. Fewer have large
+	// ones: ranks that use an area wait for each other anyway.
+	depth        = 64
+	largeAreas   = 2
+	largeNotices = 4
 )
 
 // Label is what all ranks' slots must agree on in a round.
@@ -82,28 +84,32 @@ type memory struct {
 }
 
 // spaces is memory that the rounds take in turn.
-type spaces struct{ small, large []byte }
+type spaces struct {
+	small, large []byte
+	// Large has count places, each of that size.
+	count, size int
+}
 
 func (s *spaces) of(round uint64, size int) []byte {
 	if size <= Small {
 		return s.small[round%depth*Small:][:size]
 	}
-	return s.large[int(round%frames)*(len(s.large)/frames):][:size]
+	return s.large[int(round%uint64(s.count))*s.size:][:size]
 }
 
 // largestArea gives each rank enough to be worth a round, which on a crowded machine
 // costs a switch of processes.
-func largestArea(ranks int) int { return min((ranks+1)*(64<<10), 8<<20) }
+func largestArea(ranks int) int { return (min(ranks, 128) + 1) * (128 << 10) }
 
 func sizeFor(ranks int) int {
-	return Line*(2+ranks+depth*ranks) + depth*(8+2*Small) + frames*(largestArea(ranks)+MaxNotice)
+	return Line*(2+ranks+depth*ranks) + depth*(8+2*Small) + largeAreas*largestArea(ranks) + largeNotices*MaxNotice
 }
 
 func divide(rest []byte, ranks int) (m memory) {
 	m.header = &take[header](&rest, 1)[0]
 	m.desks, m.slots, m.claims = take[desk](&rest, ranks), take[slot](&rest, depth*ranks), take[atomic.Uint64](&rest, depth)
-	m.areas = spaces{take[byte](&rest, depth*Small), take[byte](&rest, frames*largestArea(ranks))}
-	m.notices = spaces{take[byte](&rest, depth*Small), rest}
+	m.areas = spaces{take[byte](&rest, depth*Small), take[byte](&rest, largeAreas*largestArea(ranks)), largeAreas, largestArea(ranks)}
+	m.notices = spaces{take[byte](&rest, depth*Small), rest, largeNotices, MaxNotice}
 	return m
 }
 

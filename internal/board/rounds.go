@@ -22,6 +22,7 @@ type Rounds struct {
 	awaited   uint64
 	next, end int
 	forAll    bool
+	allLook   bool // it is in HasAll, as every rank that posts will be
 	conflict  *Conflict
 }
 
@@ -39,7 +40,7 @@ var raceOrder atomic.Uint64
 func (r *Rounds) Round() uint64 { return r.round }
 
 // Large returns the size of the largest area.
-func (r *Rounds) Large() int { return len(r.areas.large) / frames }
+func (r *Rounds) Large() int { return r.areas.size }
 
 // Area returns the memory of a round. All ranks must ask for the same size.
 func (r *Rounds) Area(round uint64, size int) []byte { return r.areas.of(round, size) }
@@ -47,9 +48,12 @@ func (r *Rounds) Area(round uint64, size int) []byte { return r.areas.of(round, 
 // Notice is Area for the memory that a Claim gives to one rank.
 func (r *Rounds) Notice(round uint64, size int) []byte { return r.notices.of(round, size) }
 
-// Claim reports whether this rank has the next round's notice, for which there must be
-// Room. If not, a Conflict shows once the rank that has it has posted.
-func (r *Rounds) Claim(label Label) bool {
+// Claim is Room for the next round's notice. If another rank has claimed that, a Conflict
+// shows once it has posted.
+func (r *Rounds) Claim(label Label, size int) bool {
+	if !r.room(size, largeNotices) {
+		return false
+	}
 	next := r.round + 1
 	claim := &r.claims[next%depth]
 	if old := claim.Load(); old/MaxRanks != next && claim.CompareAndSwap(old, next*MaxRanks+uint64(r.me)) {
@@ -69,12 +73,14 @@ func (r *Rounds) InSlot(round uint64, rank int) []byte { return r.slotsOf(round)
 func (r *Rounds) Length(rank int) uint64 { return r.slotsOf(r.round)[rank].length }
 
 // Room reports whether this rank may write its slot of the next round, and that round's
-// area or notice if that has the given size.
-func (r *Rounds) Room(size int) bool {
+// area if it has the given size.
+func (r *Rounds) Room(size int) bool { return r.room(size, largeAreas) }
+
+func (r *Rounds) room(size int, large uint64) bool {
 	next := r.round + 1
 	switch {
-	case size > Small && next >= r.horizon+frames:
-		return r.allHavePosted(next - frames + 1)
+	case size > Small && next >= r.horizon+large:
+		return r.allHavePosted(next - large + 1)
 	case next >= r.horizon+depth: // waiting for more than it must saves a look at every slot in every round
 		return r.allHavePosted(next - depth/2)
 	}
@@ -100,6 +106,7 @@ func (r *Rounds) Post(label Label, length int) {
 // HasAll reports whether every rank has posted this round, with this rank's label.
 func (r *Rounds) HasAll() bool {
 	if !r.allHavePosted(r.round) {
+		r.allLook = true
 		return false
 	}
 	r.ring(&r.untilAll[r.round%2])
@@ -138,7 +145,7 @@ func (r *Rounds) allHavePosted(round uint64) bool {
 }
 
 func (r *Rounds) await(round uint64, first, end int) {
-	r.awaited, r.next, r.end, r.forAll = round, first, end, end-first == len(r.desks)
+	r.awaited, r.next, r.end, r.forAll, r.allLook = round, first, end, end-first == len(r.desks), false
 }
 
 func (r *Rounds) arrived() bool {
@@ -187,7 +194,7 @@ func (r *Rounds) Sleep() bool {
 	}
 	// The last to post a round that all wait for finds it complete, and rings. In any
 	// other wait nobody else looks, so the sleeper picks a rank.
-	if r.awaited == r.round && r.forAll {
+	if r.allLook {
 		r.untilAll[r.round%2].add(r.me)
 		return !r.arrived()
 	}

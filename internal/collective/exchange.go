@@ -44,9 +44,9 @@ type progress struct {
 
 	round, count int // its rounds that are over, and all of them
 	posted       bool
-	// width is how many of a rank's bytes a round carries.
-	width  int
-	result messages.Reply
+	// width is how many of a rank's bytes a round carries, and share how many of them one rank folds.
+	width, share int
+	result       messages.Reply
 	// err is about what the rank in from has posted.
 	err  error
 	from int

@@ -23,11 +23,8 @@ var (
 	}
 )
 
-// widestColumn keeps a round within the processors' caches.
-const widestColumn = 64 << 10
-
 // widest returns the most that each of n columns can hold.
-func (x *Exchange) widest(n int) int { return min(x.board.Large()/n, widestColumn) &^ (board.Line - 1) }
+func (x *Exchange) widest(n int) int { return x.board.Large() / n &^ (board.Line - 1) }
 
 func (x *Exchange) writeColumn(data []byte, offset int) bool {
 	c := columns{x.ranks, x.width}

@@ -13,7 +13,8 @@ var (
 	// foldingShares.
 	reducing = rounds{begin: (*Exchange).beginReduce, write: (*Exchange).writeValues, read: (*Exchange).readAllValues}
 	// foldingShares deals a piece of each rank's values out in each round, a share to each
-	// rank's column. That rank folds its column into the last one, in the next round.
+	// of some folders. A folder has a column with that share of every rank, and folds it
+	// into the result in the next round.
 	foldingShares  = rounds{write: (*Exchange).writeShares, read: (*Exchange).readShares}
 	reducingToRoot = rounds{
 		accepts: isShort,
@@ -32,8 +33,15 @@ type reduction struct {
 
 func (x *Exchange) beginReduce() {
 	if x.width = len(x.data); !isShort(len(x.data), x.ranks) {
-		unit := x.ranks * board.Line // no two ranks write to one line
-		x.width = min(roundsFor(len(x.data), unit), x.widest(x.ranks+1)/unit) * unit
+		// Shares are whole cache lines. In a long reduction they are whole pages, which are
+		// much quicker to copy, and ranks take turns to fold if there are too few for all.
+		const page = 4 << 10
+		unit, widest := board.Line, x.widest(x.ranks+1)
+		if len(x.data) > widest {
+			unit = page
+		}
+		x.share = roundsFor(min(len(x.data), widest), x.ranks*unit) * unit
+		x.width = min(roundsFor(len(x.data), x.share), widest/x.share) * x.share
 		x.rounds, x.count = &foldingShares, roundsFor(len(x.data), x.width)+1
 	}
 }
@@ -65,18 +73,31 @@ func (x *Exchange) readValuesAtRoot() bool {
 	return true
 }
 
+// dealt returns the columns of a round, and its result.
+func (x *Exchange) dealt(round uint64) (columns, result []byte) {
+	area := x.board.Area(round, (x.ranks+1)*x.width)
+	return area[x.width:], area[:x.width]
+}
+
+// ownColumn returns the column that this rank folds of a piece. It may be beyond the last.
+func (x *Exchange) ownColumn(piece int) int {
+	return (x.planner.Rank + piece*(x.ranks-x.width/x.share)) % x.ranks
+}
+
 func (x *Exchange) writeShares() bool {
-	c, last, share := columns{x.ranks + 1, x.width}, x.board.Round(), x.width/x.ranks
-	if !x.board.Room(c.size()) {
+	if !x.board.Room((x.ranks + 1) * x.width) {
 		return false
 	}
-	me, area := x.planner.Rank, x.board.Area(last+1, c.size())
-	if x.round > 0 {
-		x.foldShare(area[x.ranks*x.width+me*share:], x.column(last, c, me), (x.round-1)*x.width+me*share, share)
+	folders, height := x.width/x.share, x.ranks*x.share
+	columns, result := x.dealt(x.board.Round() + 1)
+	if own := x.ownColumn(x.round - 1); x.round > 0 && own < folders {
+		before, _ := x.dealt(x.board.Round())
+		x.foldShare(result[own*x.share:], before[own*height:], (x.round-1)*x.width+own*x.share)
 	}
-	for rank := range x.ranks {
-		if rank != me {
-			copy(area[rank*x.width+me*share:], piece(x.data, x.round*x.width+rank*share, share))
+	own := x.ownColumn(x.round)
+	for column := range folders {
+		if column != own {
+			copy(columns[column*height+x.planner.Rank*x.share:], piece(x.data, x.round*x.width+column*x.share, x.share))
 		}
 	}
 	x.board.Post(x.label, 0)
@@ -84,12 +105,12 @@ func (x *Exchange) writeShares() bool {
 }
 
 // foldShare folds a column, which has every other rank's share from an offset of the values.
-func (x *Exchange) foldShare(result, column []byte, offset, share int) {
-	mine, size := piece(x.data, offset, share), x.signature.elementType().size
+func (x *Exchange) foldShare(result, column []byte, offset int) {
+	mine, size := piece(x.data, offset, x.share), x.signature.elementType().size
 	for lo := 0; lo < len(mine); {
 		order, turn, end := x.reducing.orders.At(offset+lo, len(x.data)/size, size)
 		end = min(end-offset, len(mine))
-		x.fold(result[lo:end], order, &operands{all: column[lo:], stride: share, turn: turn, mine: mine[lo:]}, 0)
+		x.fold(result[lo:end], order, &operands{all: column[lo:], stride: x.share, turn: turn, mine: mine[lo:]}, 0)
 		lo = end
 	}
 }
@@ -99,7 +120,8 @@ func (x *Exchange) readShares() bool {
 		return false
 	}
 	if x.round > 0 {
-		copy(piece(x.data, (x.round-1)*x.width, x.width), x.column(x.board.Round(), columns{x.ranks + 1, x.width}, x.ranks))
+		_, result := x.dealt(x.board.Round())
+		copy(piece(x.data, (x.round-1)*x.width, x.width), result)
 	}
 	return true
 }

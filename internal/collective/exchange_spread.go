@@ -38,7 +38,7 @@ func (x *Exchange) writeSpread() bool {
 	if x.root != x.planner.Rank {
 		return x.post()
 	}
-	if !x.board.Room(x.width) || x.width > board.Inline && !x.board.Claim(x.label) {
+	if inline := x.width <= board.Inline; inline && !x.board.Room(0) || !inline && !x.board.Claim(x.label, x.width) {
 		return false
 	}
 	copy(x.spreadArea(x.board.Round()+1), piece(x.data, x.round*x.width, x.width))

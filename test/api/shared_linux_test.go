@@ -65,10 +65,10 @@ func TestSharedCollectivesForEachSizeAndLength(t *testing.T) {
 }
 
 func TestSharedReductionsGiveTheBitsOfSockets(t *testing.T) {
-	for _, size := range []int{2, 7, 19} {
+	for _, size := range []int{2, 7, 19, 40} {
 		overSockets := newJob(t, size, tcpOnly).form()
 		j, shared := formShared(t, size)
-		for _, length := range []int{1, 50, 3000, 40_001} {
+		for _, length := range []int{1, 50, 3000, 30_000, 90_001} {
 			reduce := func(groups []*muster.Group) [][]byte {
 				results := make([][]byte, size)
 				each(t, groups, func(g *muster.Group) error {
@@ -183,7 +183,7 @@ func mappedBoards(t *testing.T) (n int) {
 	must(t, err)
 	for line := range strings.Lines(string(maps)) {
 		var lo, hi uint64
-		if _, err := fmt.Sscanf(line, "%x-%x", &lo, &hi); err == nil && strings.Contains(line, "memfd:muster") && hi-lo > 5*mib && hi-lo < 6*mib {
+		if _, err := fmt.Sscanf(line, "%x-%x", &lo, &hi); err == nil && strings.Contains(line, "memfd:muster") && hi-lo > 5*mib && hi-lo < 7*mib {
 			n++
 		}
 	}
