@@ -27,8 +27,8 @@ func isShort(length, ranks int) bool { return length <= max(board.Small/ranks, b
 // reduction is what an exchange keeps from one reduction to the next.
 type reduction struct {
 	orders  schedule.AllReduceOrders
-	toRoot  *schedule.Order // that of the last Reduce
-	scratch [][]byte        // for each level of an order
+	toRoot  schedule.Order // that of the last Reduce
+	scratch [][]byte       // for each level of an order
 }
 
 func (x *Exchange) beginReduce() {
@@ -65,8 +65,8 @@ func (x *Exchange) readValuesAtRoot() bool {
 	if !x.board.HasAll() {
 		return false
 	}
-	if r := &x.reducing; r.toRoot == nil || r.toRoot.Rank != x.root {
-		r.toRoot = new(schedule.ReduceOrder(x.planner.Layout, x.root))
+	if r := &x.reducing; r.toRoot == nil || int(r.toRoot[0].Rank) != x.root {
+		r.toRoot = schedule.ReduceOrder(x.planner.Layout, x.root)
 	}
 	in := x.wholeColumns()
 	x.fold(x.data, x.reducing.toRoot, &in, 0)
@@ -156,20 +156,22 @@ func (x *Exchange) operand(in *operands, rank int) []byte {
 	return in.all[rank*in.stride:]
 }
 
-// fold fills dst, for an order of at least two ranks.
-func (x *Exchange) fold(dst []byte, order *schedule.Order, in *operands, level int) {
-	combine, sofar := x.signature.elementType().fold, x.operand(in, order.Rank)
-	for i := range order.Then {
+// fold fills dst from an order's first term, which has inner ones, and returns the terms after those.
+func (x *Exchange) fold(dst []byte, order schedule.Order, in *operands, level int) schedule.Order {
+	first, rest := order[0], order[1:]
+	combine, sofar := x.signature.elementType().fold, x.operand(in, int(first.Rank))
+	for range first.Inner {
 		var next []byte
-		if then := &order.Then[i]; len(then.Then) == 0 {
-			next = x.operand(in, then.Rank)
+		if rest[0].Inner == 0 {
+			next, rest = x.operand(in, int(rest[0].Rank)), rest[1:]
 		} else {
 			next = x.reducing.scratchFor(level, len(dst))
-			x.fold(next, then, in, level+1)
+			rest = x.fold(next, rest, in, level+1)
 		}
 		combine(messages.ReduceOp(x.signature.reduce), dst, sofar, next)
 		sofar = dst
 	}
+	return rest
 }
 
 func (r *reduction) scratchFor(level, length int) []byte {

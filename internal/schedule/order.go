@@ -1,20 +1,21 @@
 package schedule
 
-// Order is how a schedule folds one element. Whoever computes a reduction in another way
+// Order is how a schedule of up to 65,536 ranks folds one element. Whoever computes a reduction in another way
 // follows it, and so gets the same bits.
-type Order struct {
-	// The result begins as Rank's value, and each of Then is folded into it in turn.
-	Rank int
-	Then []Order
-}
+type Order []Term
+
+// Term is a rank's value, into which the Inner terms that follow are folded in turn, each
+// with its own inner ones first. A flat list costs few cache misses.
+type Term struct{ Rank, Inner uint16 }
 
 // orderAt follows the first byte of the buffer back from the rank that ends up with it.
 func orderAt(rank int, stepsOf func(rank int) []Step) Order {
-	order := Order{Rank: rank}
+	order := Order{{Rank: uint16(rank)}}
 	for _, step := range stepsOf(rank) {
 		for _, t := range step.Recv {
 			if t.Combine && t.Lo == 0 {
-				order.Then = append(order.Then, orderAt(t.Peer, stepsOf))
+				order[0].Inner++
+				order = append(order, orderAt(t.Peer, stepsOf)...)
 			}
 		}
 	}
@@ -29,12 +30,12 @@ func ReduceOrder(l *Layout, root int) Order {
 // AllReduceOrders has the orders of AllReduce on one host.
 type AllReduceOrders struct {
 	Layout       *Layout
-	small, large *Order
+	small, large Order
 }
 
 // At returns the order for the element at an offset into count of them. Each rank in it
 // stands for the one that is turn further round the ring. Both hold for the bytes up to end.
-func (o *AllReduceOrders) At(offset, count, elementSize int) (order *Order, turn, end int) {
+func (o *AllReduceOrders) At(offset, count, elementSize int) (order Order, turn, end int) {
 	size := o.Layout.Size()
 	if count*elementSize < large {
 		return o.once(&o.small, 1), 0, count * elementSize
@@ -45,9 +46,9 @@ func (o *AllReduceOrders) At(offset, count, elementSize int) (order *Order, turn
 	return o.once(&o.large, large), turn, blockOf(turn+1, size, count) * elementSize
 }
 
-func (o *AllReduceOrders) once(order **Order, count int) *Order {
+func (o *AllReduceOrders) once(order *Order, count int) Order {
 	if *order == nil {
-		*order = new(orderAt(0, func(rank int) []Step { return AllReduce(o.Layout, rank, count, 1) }))
+		*order = orderAt(0, func(rank int) []Step { return AllReduce(o.Layout, rank, count, 1) })
 	}
 	return *order
 }
