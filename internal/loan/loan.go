@@ -57,6 +57,7 @@ type Loan struct {
 	cfg   Config
 	state atomic.Uint64
 	board *board.Board
+	clock tally.RoughClock // of whoever holds the loan
 }
 
 // New returns a loan that has no board yet.
@@ -111,24 +112,26 @@ func (l *Loan) Run(ctx context.Context, call *collective.Call, r *Result) {
 	l.record(call, number, r, end)
 }
 
-// try runs a collective as far as a caller should, and returns when it stopped. Reading the
-// clock costs a tenth of a small one. So those read it once, while their slot is on its
-// way, and count as no time unless they have to wait.
+// try runs a collective as far as a caller should, and returns when it stopped. A small one
+// counts as no time unless it has to wait.
 func (l *Loan) try(ctx context.Context, r *Result) (end tally.Time) {
-	x := l.Exchange
-	if l.board.AnyStopped() { // only the actor can tell what that means
-		r.Began = tally.Now()
-		return r.Began
+	timed := l.Exchange.Width() > board.Small
+	if stopped := l.board.AnyStopped(); timed || stopped {
+		if r.Began = l.clock.Exact(); stopped { // only the actor can tell what that means
+			return r.Began
+		}
 	}
-	small := x.Width() <= board.Small
-	if small {
-		x.Advance()
+	l.Poll(func(bool) bool {
+		if !timed {
+			timed, r.Began = true, l.clock.Exact()
+		}
+		return l.state.Load()&recalled != 0 || ctx.Err() != nil
+	})
+	if timed {
+		return l.clock.Exact()
 	}
-	r.Began = tally.Now()
-	if x.Done() || !l.Poll(func(bool) bool { return l.state.Load()&recalled != 0 || ctx.Err() != nil }) && small {
-		return r.Began
-	}
-	return tally.Now()
+	r.Began = l.clock.Rough()
+	return r.Began
 }
 
 func (l *Loan) record(call *collective.Call, number uint64, r *Result, end tally.Time) {
@@ -152,8 +155,8 @@ func (l *Loan) letGo(flag uint64) {
 }
 
 // Poll advances the collective under way until it is done, has waited too long to go on
-// polling, or stop says so. It reports false if it took only an instant.
-func (l *Loan) Poll(stop func(betweenRounds bool) bool) (long bool) {
+// polling, or stop says so. Stop is asked only once it has taken more than an instant.
+func (l *Loan) Poll(stop func(betweenRounds bool) bool) {
 	const bytesPerMicrosecond = 2000 // a slow copy
 	x := l.Exchange
 	w := spin.Wait{Work: time.Duration(x.Width()/bytesPerMicrosecond) * time.Microsecond}
@@ -162,15 +165,13 @@ func (l *Loan) Poll(stop func(betweenRounds bool) bool) (long bool) {
 	}
 	for {
 		if x.Advance() {
-			long = long || w.Long()
 			if w.End(true); x.Done() || stop(true) {
-				return long
+				return
 			}
-			long = true
 			w.Begin(&l.cfg.Pacers.within)
-		} else if x.Failed() || !w.Pause() || w.Long() && stop(false) {
+		} else if x.Failed() || w.Long() && stop(false) || !w.Pause() {
 			w.End(false)
-			return true
+			return
 		}
 	}
 }

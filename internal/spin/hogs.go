@@ -15,7 +15,7 @@ const (
 	// Yielding stops once it has lost this much more than it has saved. No one yield counts
 	// for more than a third, since that may be chance.
 	tolerated  = 9 * time.Millisecond
-	longestBan = time.Second
+	longestBan = 128 * time.Millisecond
 )
 
 // hogs notices processes that compute on the poller's core. A yield hands those a whole
@@ -29,9 +29,6 @@ func (h *hogs) present(now time.Duration) bool { return int64(now) < h.until.Loa
 
 // note takes in a yield that let others run, of which the job's own ranks explain some.
 func (h *hogs) note(now, took, explained time.Duration) {
-	if explained > slice { // for such a crowd, parking costs more than a hog does
-		return
-	}
 	lost := time.Duration(h.lost.Load())
 	if took < slice+explained {
 		if lost > 0 {

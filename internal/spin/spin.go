@@ -104,8 +104,8 @@ func (w *Wait) Pause() bool {
 	return w.polls%pollsPerLook != 0 && !w.pacer.Crowded() || w.look()
 }
 
-// Long reports whether the wait has lasted for more than some tens of polls.
-func (w *Wait) Long() bool { return w.timed }
+// Long reports whether the wait has lasted for some tens of polls, or is about to yield.
+func (w *Wait) Long() bool { return w.timed || w.pacer.Crowded() }
 
 func (w *Wait) look() bool {
 	p, t := w.pacer, now()
@@ -129,7 +129,9 @@ func (w *Wait) look() bool {
 	if took := w.yielded - t; took > handedOver {
 		w.left -= switchCost
 		p.crowded.Store(crowdedFor)
-		p.hogs.note(w.yielded, took, p.times(turn+w.Work))
+		if p.times(turn) < slice { // for a larger crowd, parking costs more than a hog does
+			p.hogs.note(w.yielded, took, p.times(turn+w.Work))
+		}
 	} else if w.left -= took; p.Crowded() {
 		p.crowded.Add(-1)
 	}

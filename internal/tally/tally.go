@@ -56,8 +56,10 @@ func (t *Tally) RecordPart(c Call, attended, unrecorded Time) {
 		t.ring[t.oldest] = c
 		t.oldest = (t.oldest + 1) % Kept
 	}
-	t.load.add(unrecorded, c.End)
-	t.load.vote(c.target(), waited)
+	if unrecorded < c.End || waited > 0 {
+		t.load.add(unrecorded, c.End)
+		t.load.vote(c.target(), waited)
+	}
 	t.mu.Unlock()
 }
 
