@@ -1,6 +1,8 @@
 package collective
 
 import (
+	"cmp"
+
 	"github.com/muster/muster/internal/board"
 	"github.com/muster/muster/messages"
 )
@@ -37,6 +39,7 @@ type Exchange struct {
 // progress is the state of one collective.
 type progress struct {
 	arguments
+	plan      *Plan // for Precede
 	rounds    *rounds
 	signature Signature
 	label     board.Label
@@ -80,16 +83,23 @@ func (x *Exchange) Accepts(call *Call) (Signature, bool) {
 	return sig, err == nil && length <= x.planner.Limit && (r.accepts == nil || r.accepts(length, x.ranks))
 }
 
-// Begin starts a call that the exchange accepts or, without one, marks a collective
-// that takes the links.
+// Begin starts a call that the exchange accepts.
 func (x *Exchange) Begin(number uint64, sig Signature, call *Call) {
-	x.signature, x.label, x.first = sig, board.Label{Number: number, Signature: sig.packed()}, x.board.Round()+1
-	x.rounds, x.round, x.count, x.posted = &marking, 0, 1, false
-	if call != nil {
-		if x.arguments, x.rounds = call.arguments, call.Op.operation().rounds; x.rounds.begin != nil {
-			x.rounds.begin(x)
-		}
+	x.begin(number, sig, call.Op.operation().rounds)
+	if x.arguments = call.arguments; x.rounds.begin != nil {
+		x.rounds.begin(x)
 	}
+}
+
+// Precede starts the one round that comes before the steps of any other collective.
+func (x *Exchange) Precede(number uint64, plan *Plan) {
+	x.begin(number, plan.Signature, cmp.Or(plan.Signature.op.operation().route, &marking))
+	x.plan = plan
+}
+
+func (x *Exchange) begin(number uint64, sig Signature, r *rounds) {
+	x.signature, x.label, x.first = sig, board.Label{Number: number, Signature: sig.packed()}, x.board.Round()+1
+	x.rounds, x.round, x.count, x.posted = r, 0, 1, false
 }
 
 // Advance reports whether it has got through one more round.
@@ -142,7 +152,9 @@ func (x *Exchange) Result() (data []byte, parts [][]byte) { return x.result.Data
 func (x *Exchange) Colored(color int) []int { return colored(x.data, color) }
 
 // End lets go of the caller's buffers.
-func (x *Exchange) End() { x.data, x.result.Data, x.result.Parts, x.width = nil, nil, nil, 0 }
+func (x *Exchange) End() {
+	x.data, x.plan, x.result.Data, x.result.Parts, x.width = nil, nil, nil, nil, 0
+}
 
 func (x *Exchange) post() bool {
 	if !x.board.Room(0) {

@@ -45,6 +45,8 @@ type operation struct {
 	plan func(*Plan, arguments) *messages.Error
 	// rounds is how it runs on a board, or nil if it always takes the links.
 	rounds *rounds
+	// route, if set, is the round of a board that comes before its plan's steps.
+	route *rounds
 }
 
 // traits are the arguments that all ranks must agree on.
@@ -111,15 +113,18 @@ var operations = [...]operation{
 		request: from(func(m messages.AllGatherValues) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, 0)) }),
 	},
 	Gather: {
-		name: "gather", level: 2, signed: rooted | typed, detail: " of {element} to {root}", plan: planGather,
+		name: "gather", level: 2, signed: rooted | typed, detail: " of {element} to {root}",
+		plan: planGather, route: &routingToRoot,
 		request: from(func(m messages.Gather) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, 0)) }),
 	},
 	Scatter: {
-		name: "scatter", level: 2, signed: rooted | typed, detail: " of {element} from {root}", plan: planScatter,
+		name: "scatter", level: 2, signed: rooted | typed, detail: " of {element} from {root}",
+		plan: planScatter, route: &dealing,
 		request: from(func(m messages.Scatter) Call { return call(m.ID, m.Group, ofParts(m.Parts, m.From)) }),
 	},
 	AllToAll: {
-		name: "all-to-all", level: 2, waitsForAll: true, signed: typed, detail: " of {element}", plan: planAllToAll,
+		name: "all-to-all", level: 2, waitsForAll: true, signed: typed, detail: " of {element}",
+		plan: planAllToAll, route: &routingToAll,
 		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
 	},
 	AllowResize: {

@@ -26,6 +26,8 @@ type Planner struct {
 	Limit int
 	// Level is the epoch's.
 	Level wire.Level
+	// SmallOnBoard is an Exchange's SmallPart, once that takes the place of routes.
+	SmallOnBoard int
 
 	// Programs repeat their collectives, so the last schedule is kept.
 	last      Signature

@@ -16,6 +16,7 @@ import (
 type routing struct {
 	small   int
 	bundles []bundle // one for each send of the route
+	gifts   []gift   // in place of those, for a board
 
 	// thenDirect gives the steps for the large parts. It is nil once they have begun.
 	thenDirect directSchedule
@@ -29,6 +30,12 @@ type routing struct {
 	fromAll      bool
 }
 
+// gift is one of the caller's parts, with its bytes if it is small.
+type gift struct {
+	label
+	small []byte
+}
+
 type directSchedule func(l *schedule.Layout, rank int, to, from []schedule.Part) []schedule.Step
 
 // routings saves small calls several allocations.
@@ -36,9 +43,11 @@ var routings = sync.Pool{New: func() any { return &routing{} }}
 
 // route starts a plan on a route.
 func route(p *Plan, steps func(l *schedule.Layout, rank int) []schedule.Step, thenDirect directSchedule) *routing {
-	p.setSteps(steps)
 	r := routings.Get().(*routing)
-	r.small, r.thenDirect = schedule.SmallPart(p.planner.Layout), thenDirect
+	if r.small, r.thenDirect = p.planner.SmallOnBoard, thenDirect; r.small == 0 {
+		r.small = schedule.SmallPart(p.planner.Layout)
+		p.setSteps(steps)
+	}
 	for i, step := range p.steps {
 		for _, t := range step.Send {
 			r.bundles = append(r.bundles, bundle{Transfer: t, step: i})
@@ -70,7 +79,11 @@ func (r *routing) give(p *Plan, to int, part []byte) *messages.Error {
 	if len(part) > r.small {
 		r.to, r.giving, part = append(r.to, schedule.Part{Peer: to, Length: len(part)}), append(r.giving, part), nil
 	}
-	r.bundleFor(p, to).add(l, part)
+	if p.planner.SmallOnBoard > 0 {
+		r.gifts = append(r.gifts, gift{l, part})
+	} else {
+		r.bundleFor(p, to).add(l, part)
+	}
 	return nil
 }
 
@@ -215,6 +228,7 @@ func (r *routing) release() {
 	for i := range r.bundles {
 		r.bundles[i].free()
 	}
-	*r = routing{bundles: r.bundles[:0]}
+	clear(r.gifts)
+	*r = routing{bundles: r.bundles[:0], gifts: r.gifts[:0]}
 	routings.Put(r)
 }

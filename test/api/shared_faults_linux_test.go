@@ -13,6 +13,7 @@ import (
 
 func TestSharedCollectivesFindEachMismatch(t *testing.T) {
 	gather := func(ctx context.Context, g *muster.Group) error { return errorOf(muster.Gather(ctx, g, 0, []int{1})) }
+	scatterFrom := func(root int) collective { return typedCollectives[int](root, 8)["scatter"] }
 	fromSelf := func(ctx context.Context, g *muster.Group) error { return broadcast(g.Rank(), 8)(ctx, g) }
 	fromNext := func(ctx context.Context, g *muster.Group) error { return broadcast((g.Rank()+1)%g.Size(), 8)(ctx, g) }
 	for name, c := range map[string]struct {
@@ -26,6 +27,7 @@ func TestSharedCollectivesFindEachMismatch(t *testing.T) {
 		"element type":        {allReduce[int32](3, muster.Sum), allReduce[float32](3, muster.Sum), []string{"int32", "float32"}},
 		"one takes the links": {barrier, gather, []string{"barrier", "gather"}},
 		"one takes the board": {gather, broadcast(2, 8), []string{"broadcast", "gather"}},
+		"two roots scatter":   {scatterFrom(0), scatterFrom(2), []string{"scatter", "from 2"}},
 		"invalid":             {broadcast(0, 8), broadcast(-1, 8), []string{"invalid arguments"}},
 		"all only send":       {fromSelf, fromSelf, []string{"broadcast"}},
 		"all only wait":       {fromNext, fromNext, []string{"broadcast"}},

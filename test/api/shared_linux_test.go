@@ -64,6 +64,15 @@ func TestSharedCollectivesForEachSizeAndLength(t *testing.T) {
 	}
 }
 
+func TestSharedPartsOfEachLength(t *testing.T) {
+	for _, size := range []int{2, 5, 40} {
+		j, groups := formShared(t, size)
+		for _, n := range []int{0, 3, 100, 1500, 3000, 9000} { // parts differ, so some go by each way
+			each(t, groups, func(g *muster.Group) error { return everyTypedCollective[uint8](j.ctx, g, n) })
+		}
+	}
+}
+
 func TestSharedReductionsGiveTheBitsOfSockets(t *testing.T) {
 	for _, size := range []int{2, 7, 19, 40} {
 		overSockets := newJob(t, size, tcpOnly).form()

@@ -24,8 +24,8 @@ type path uint8
 
 const (
 	byLinks path = iota
-	// markThenLinks is for the kinds that a board does not take, in a view that has one.
-	markThenLinks
+	// boardThenLinks is for the kinds that a board does not take whole, in a view that has one.
+	boardThenLinks
 	byBoard
 )
 
@@ -70,7 +70,7 @@ func (b *boardRun) advance(r *run) (waits bool) {
 	if begins {
 		b.begin(r)
 	}
-	if r.path == byBoard && x.FirstRound() > b.board.Round() && b.board.AnyStopped() {
+	if x.FirstRound() > b.board.Round() && b.board.AnyStopped() {
 		b.watchStopped(b.board.Behind(x.FirstRound()), x.FirstRound())
 	}
 	if o.doomed(r.number) {
@@ -84,7 +84,7 @@ func (b *boardRun) advance(r *run) (waits bool) {
 		b.wait()
 		return !o.doomed(r.number)
 	}
-	if r.path == markThenLinks {
+	if r.path == boardThenLinks {
 		r.path = byLinks
 		b.end()
 	}
@@ -99,11 +99,11 @@ func mayBeStarting(r *run) bool {
 }
 
 func (b *boardRun) begin(r *run) {
-	call := &r.call
-	if b.run = r; r.path == markThenLinks {
-		call = nil
+	if b.run = r; r.path == byBoard {
+		b.loan.Exchange.Begin(r.number, r.plan.Signature, &r.call)
+	} else {
+		b.loan.Exchange.Precede(r.number, &r.plan)
 	}
-	b.loan.Exchange.Begin(r.number, r.plan.Signature, call)
 }
 
 func (b *boardRun) end() {

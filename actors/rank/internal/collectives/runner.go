@@ -61,7 +61,7 @@ func (c *Runner) Enter(q *requests.Request, call *collective.Call) {
 	o.offerBoard()
 	r := c.newRun(o, q, o.entered+1, call.Color)
 	if o.sharing.takes(r.number) {
-		r.path = markThenLinks
+		r.path = boardThenLinks
 		o.sharing.board.NoteEntered(r.number)
 	}
 	switch err := r.makePlan(q, call); {
@@ -103,7 +103,7 @@ func (r *run) makePlan(q *requests.Request, call *collective.Call) *messages.Err
 		r.plan = collective.Plan{Signature: collective.Invalid(call.Op)}
 		return err
 	}
-	if r.path == markThenLinks {
+	if r.path == boardThenLinks {
 		if sig, ok := o.sharing.loan.Exchange.Accepts(call); ok {
 			r.path, r.call, r.plan.Signature = byBoard, *call, sig
 			return nil
@@ -111,6 +111,9 @@ func (r *run) makePlan(q *requests.Request, call *collective.Call) *messages.Err
 	}
 	if o.planner.Layout == nil {
 		o.planner = o.newPlanner()
+	}
+	if r.path == boardThenLinks {
+		o.planner.SmallOnBoard = o.sharing.smallPart
 	}
 	return o.planner.Plan(call, &r.plan)
 }

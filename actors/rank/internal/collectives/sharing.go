@@ -25,10 +25,11 @@ const (
 // closing it. A view has one only if all its ranks are on one host. Its methods do
 // nothing if it is nil.
 type sharing struct {
-	order *order
-	loan  *loan.Loan
-	board *board.Board // nil before the offer, and after the end
-	tried bool
+	order     *order
+	loan      *loan.Loan
+	board     *board.Board // nil before the offer, and after the end
+	tried     bool
+	smallPart int // of its exchange, which a caller may have
 	// open is set from the first collective that the board takes.
 	open    bool
 	settle  clock.Timer
@@ -93,6 +94,7 @@ func (s *sharing) adopt(b *board.Board, offer board.Offer, err error) {
 	}
 	s.board, o.boards = b, append(o.boards, s)
 	s.loan.Use(b)
+	s.smallPart = s.loan.Exchange.SmallPart()
 	o.Requests.OnLoan = o.anyLoanHeld
 	s.stopIfWorkDone()
 	o.pacers.SetRanks(o.Peers.Table.Crowd)
