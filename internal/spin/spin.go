@@ -130,7 +130,7 @@ func (w *Wait) look() bool {
 		w.left -= switchCost
 		p.crowded.Store(crowdedFor)
 		if p.times(turn) < slice { // for a larger crowd, parking costs more than a hog does
-			p.hogs.note(w.yielded, took, p.times(turn+w.Work))
+			p.hogs.note(w.yielded, took-p.times(turn+w.Work)/time.Duration(Cores()), p.times(turn)/2)
 		}
 	} else if w.left -= took; p.Crowded() {
 		p.crowded.Add(-1)

@@ -54,10 +54,9 @@ func TestOnlyRepeatedLongYieldsStopTheYielding(t *testing.T) {
 	const long, now = 3 * time.Millisecond, time.Hour
 	var h hogs
 	for range 10 {
-		h.note(now, long, long) // the job's own ranks
 		h.note(now, long, 0)
 		for range 200 {
-			h.note(now, turn, 2*turn)
+			h.note(now, 0, turn)
 		}
 	}
 	if h.present(now) {
