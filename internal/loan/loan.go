@@ -185,6 +185,9 @@ func (l *Loan) Use(b *board.Board) {
 // Lend lets callers have a board that is at home, and has taken that many collectives.
 func (l *Loan) Lend(entered uint64) { l.state.Store(entered * one) }
 
+// Lent reports whether callers may have the board.
+func (l *Loan) Lent() bool { return l.state.Load()&recalled == 0 }
+
 // Entered returns the number of the last collective that a caller has entered, or of the
 // last one before Lend.
 func (l *Loan) Entered() uint64 { return l.state.Load() / one }

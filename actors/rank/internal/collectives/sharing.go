@@ -143,7 +143,7 @@ func (s *sharing) entered() uint64 { return max(s.order.entered, s.loan.Entered(
 
 // lend is for a view that has no collective under way.
 func (s *sharing) lend() {
-	if s != nil && s.open && s.order.view.Group.Healthy() && s.order.quit == nil && s.recall() {
+	if s != nil && s.open && !s.loan.Lent() && s.order.view.Group.Healthy() && s.order.quit == nil && s.recall() {
 		s.loan.Lend(s.order.entered)
 	}
 }
