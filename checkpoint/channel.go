@@ -82,9 +82,9 @@ func (c *channel) sendSome(ctx context.Context, to, tag int, data []byte) (sent 
 type opening struct {
 	highest   uint64 // sequence number or, in CatchUp, step
 	history   uint64 // see memory.history
-	random    uint64
-	unsettled bool // see memory.unsettled
-	writing   bool // the disk is busy
+	random    uint64 // names a Save, or starts a history
+	unsettled bool   // see memory.unsettled
+	writing   bool   // the disk is busy
 }
 
 // open is the first collective of a call, which what describes. It fails on every rank
@@ -98,7 +98,7 @@ func (c *channel) open(ctx context.Context, what string, mine opening, problem e
 	// The maximum of a complement is the complement of the minimum.
 	words := []uint64{
 		hash.Sum64(), ^hash.Sum64(), ^uint64(c.chunk), flag(problem != nil),
-		mine.highest, mine.history, newID(), flag(mine.unsettled), flag(mine.writing),
+		mine.highest, mine.history, mine.random, flag(mine.unsettled), flag(mine.writing),
 	}
 	if err := muster.AllReduce(ctx, c.group, words, muster.Max); err != nil {
 		return opening{}, err
@@ -123,7 +123,7 @@ func flag(set bool) uint64 {
 // mismatch names two ranks that called different things, and poisons the group.
 func (c *channel) mismatch(ctx context.Context, what string) error {
 	g := c.group
-	all, err := gather(ctx, c, what)
+	all, err := allGather(ctx, c, what)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (c *channel) firstProblem(ctx context.Context, problem error) error {
 	if problem != nil {
 		text = plain(problem.Error())
 	}
-	all, err := gather(ctx, c, text)
+	all, err := allGather(ctx, c, text)
 	if err != nil {
 		return err
 	}
@@ -178,8 +178,8 @@ func merge[T int64 | byte](ctx context.Context, c *channel, values []T) error {
 	return nil
 }
 
-// gather returns every rank's value. They travel as JSON, so a later release may add fields.
-func gather[T any](ctx context.Context, c *channel, mine T) ([]T, error) {
+// allGather returns every rank's value. They travel as JSON, so a later release may add fields.
+func allGather[T any](ctx context.Context, c *channel, mine T) ([]T, error) {
 	encoded, err := json.Marshal(mine)
 	if err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func (d dir) write(l label, part int, data []byte) error {
 }
 
 // mark records a gap. The file's name is what counts, and its text is for people.
-func (d dir) mark(g gap, reasons []string) error {
+func (d dir) mark(g gap, flaws []string) error {
 	if err := makeDirectory(string(d)); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (d dir) mark(g gap, reasons []string) error {
 	if err != nil {
 		return err
 	}
-	lines := slices.Concat([]string{"A Restore has passed over the checkpoints with these numbers."}, reasons)
+	lines := slices.Concat([]string{"A Restore has passed over the checkpoints with these numbers."}, flaws)
 	_, err = fmt.Fprintln(f, strings.Join(lines, "\n"))
 	_ = syncAndClose(f, err) // a disk with no room for the text need not fail a Restore
 	return syncDirectory(string(d))
@@ -95,13 +95,13 @@ func (d dir) mark(g gap, reasons []string) error {
 
 // tidy removes what is older than the whole checkpoints that stay, and marks the gaps
 // that Dir lacks.
-func (d dir) tidy(known gaps) error {
+func (d dir) tidy(passed gaps) error {
 	l, err := d.list()
 	if err != nil {
 		return err
 	}
 	marked := gaps{}.with(l.gaps...)
-	passed := marked.with(known...)
+	passed = marked.with(passed...)
 	var oldest uint64 // the first to stay
 	whole := 0
 	for _, c := range slices.Backward(l.checkpoints) {

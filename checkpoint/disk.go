@@ -10,13 +10,13 @@ import (
 	"github.com/muster/muster"
 )
 
-// disk writes one rank's parts to Dir in the background, a checkpoint at a time. Its
-// queries also work on a nil disk, which is always idle.
+// disk writes one rank's parts to Dir in the background, a checkpoint at a time. Without a
+// Dir it queues nothing, and so is always idle.
 type disk struct {
 	dir     dir
-	owed    *write // of the newest checkpoint
+	queued  *write // of the newest checkpoint; it stays here after it has started
 	running *write
-	err     error // of a write that has ended, until it is reported
+	err     error // of a write that has ended, until a Save has reported it
 }
 
 // write is the parts of one checkpoint that fall to this rank.
@@ -27,20 +27,20 @@ type write struct {
 	written bool
 }
 
-// owe notes what start or flush is to write, in place of anything older.
-func (d *disk) owe(s *share, parts []int, known gaps) {
-	d.owed = &write{share: share{s.label, map[int][]byte{}}, gaps: known, done: make(chan error, 1)}
+// queue notes what start or flush is to write, in place of anything older.
+func (d *disk) queue(s *share, parts []int, passed gaps) {
+	if d.dir == "" {
+		return
+	}
+	d.queued = &write{share: share{s.label, map[int][]byte{}}, gaps: passed, done: make(chan error, 1)}
 	for _, part := range parts {
-		d.owed.parts[part] = s.parts[part]
+		d.queued.parts[part] = s.parts[part]
 	}
 }
 
-// forgive is for when nothing is left to write.
-func (d *disk) forgive() { d.owed = nil }
-
-// start begins to write what is owed, unless the disk is busy.
+// start begins to write what is queued, unless the disk is busy.
 func (d *disk) start() {
-	if w := d.owed; !d.busy() {
+	if w := d.queued; w != nil && !d.busy() {
 		d.running = w
 		go func() { w.done <- w.to(d.dir) }()
 	}
@@ -59,7 +59,7 @@ func (w *write) to(d dir) error {
 			return fmt.Errorf("writing step %d: %w", w.Step, err)
 		}
 	}
-	if _, first := w.parts[0]; first {
+	if _, tidies := w.parts[0]; tidies { // one rank is enough
 		if err := d.tidy(w.gaps); err != nil {
 			return fmt.Errorf("removing old checkpoints: %w", err)
 		}
@@ -72,8 +72,9 @@ func (d *disk) ended(err error) {
 	d.running, d.err = nil, cmp.Or(d.err, err)
 }
 
+// busy reports whether a write runs, and takes in the result of one that has ended.
 func (d *disk) busy() bool {
-	if d == nil || d.running == nil {
+	if d.running == nil {
 		return false
 	}
 	select {
@@ -90,16 +91,11 @@ func (d *disk) reads(n name, part int) bool {
 	return d.busy() && d.running.Name == n && d.running.parts[part] != nil
 }
 
-// failure returns that of a write, until reported is called.
+// failure returns d.err, after taking in a write that has just ended.
 func (d *disk) failure() error {
-	if d == nil {
-		return nil
-	}
 	d.busy()
 	return d.err
 }
-
-func (d *disk) reported() { d.err = nil }
 
 // wait returns nil when the disk is idle.
 func (d *disk) wait(ctx context.Context, g *muster.Group) error {
@@ -122,8 +118,28 @@ func (d *disk) flush() error {
 	if d.running != nil {
 		d.ended(<-d.running.done)
 	}
-	if d.owed != nil && !d.owed.written {
-		return cmp.Or(d.err, d.owed.to(d.dir))
+	if d.queued != nil && !d.queued.written {
+		return cmp.Or(d.err, d.queued.to(d.dir))
 	}
 	return d.err
+}
+
+// await returns the result of a disk operation, or leaves it behind when the call has
+// to end: a file system can hang.
+func await[T any](ctx context.Context, g *muster.Group, operation func() (T, error)) (none T, _ error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = operation()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	case <-g.Done():
+		return none, g.Err()
+	}
 }

@@ -6,19 +6,19 @@ import (
 	"slices"
 )
 
-// span is the range of bytes that a rank wants.
-type span struct {
+// byteRange is what a rank wants of a checkpoint.
+type byteRange struct {
 	Lo, Hi int
 	Own    bool `json:",omitempty"` // it asks for its own part instead
 }
 
 // ranges returns what each rank wants. One that is wrong fails all.
-func (s *Store) ranges(ctx context.Context, c *candidate, want func([]int) (lo, hi int)) ([]span, error) {
-	mine := span{Own: want == nil}
+func (s *Store) ranges(ctx context.Context, c *candidate, want func([]int) (lo, hi int)) ([]byteRange, error) {
+	mine := byteRange{Own: want == nil}
 	if want != nil {
 		mine.Lo, mine.Hi = want(slices.Clone(c.lengths))
 	}
-	all, err := gather(ctx, s.channel, mine)
+	all, err := allGather(ctx, s.channel, mine)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (s *Store) ranges(ctx context.Context, c *candidate, want func([]int) (lo, 
 		case r.Own && c.Parts != g.Size():
 			return nil, blame(g, rank, fmt.Errorf("want is nil, but step %d was saved by %d ranks and the group now has %d", c.Step, c.Parts, g.Size()))
 		case r.Own:
-			all[rank] = span{Lo: starts[rank], Hi: starts[rank+1]}
+			all[rank] = byteRange{Lo: starts[rank], Hi: starts[rank+1]}
 		case r.Lo < 0 || r.Lo > r.Hi || r.Hi > total:
 			return nil, blame(g, rank, fmt.Errorf("it wants the range [%d, %d), but the checkpoint of step %d is [0, %d)", r.Lo, r.Hi, c.Step, total))
 		}
@@ -36,9 +36,13 @@ func (s *Store) ranges(ctx context.Context, c *candidate, want func([]int) (lo, 
 	return all, nil
 }
 
-// distribute gives each part its missing copies, which it adds to mine, and each rank
-// its range. No byte goes to a rank twice, or to one that has it.
-func (s *Store) distribute(ctx context.Context, c *candidate, mine *share, ranges []span) ([]byte, error) {
+// distribute returns the bytes that this rank wants. A part's keepers get all of it, and add
+// it to mine. Other ranks get only what they want, and no byte goes to one that has it.
+func (s *Store) distribute(ctx context.Context, c *candidate, mine *share, want func([]int) (lo, hi int)) ([]byte, error) {
+	ranges, err := s.ranges(ctx, c, want)
+	if err != nil {
+		return nil, err
+	}
 	me, starts := s.channel.group.Rank(), offsets(c.lengths)
 	// within returns the piece of a part that a rank wants, counted from the part's start.
 	within := func(part, rank int) (lo, hi int) {
@@ -49,21 +53,21 @@ func (s *Store) distribute(ctx context.Context, c *candidate, mine *share, range
 	placeOf := func(part, lo, hi int) []byte { return data[starts[part]+lo-ranges[me].Lo:][:hi-lo] }
 
 	for part, holders := range c.holders {
-		planned := s.placement.mend(part, c.Parts, holders)
+		keepers := s.placement.keepers(part, c.Parts, holders)
 		if slices.Contains(holders, me) {
 			for rank := range ranges {
 				if slices.Contains(holders, rank) || s.placement.source(rank, holders) != me {
 					continue
 				}
 				lo, hi := within(part, rank)
-				if slices.Contains(planned, rank) {
+				if slices.Contains(keepers, rank) {
 					lo, hi = 0, c.lengths[part]
 				}
 				if lo < hi {
 					t.send(rank, mine.parts[part][lo:hi])
 				}
 			}
-		} else if slices.Contains(planned, me) {
+		} else if slices.Contains(keepers, me) {
 			mine.parts[part] = s.memory.buffer(c.lengths[part])
 			t.receive(s.placement.source(me, holders), mine.parts[part])
 		} else if lo, hi := within(part, me); lo < hi {

@@ -68,9 +68,9 @@ func (p *placement) home(part, parts int) int {
 	return int(int64(part) * int64(len(p.line)) / int64(parts))
 }
 
-// mend returns who should hold a part that some ranks hold now. It keeps those if it can,
+// keepers returns who is to hold a part after a Restore. It prefers those that hold it now,
 // so that only what is missing moves.
-func (p *placement) mend(part, parts int, now []int) []int {
+func (p *placement) keepers(part, parts int, now []int) []int {
 	candidates := slices.Concat(now, p.ring(p.home(part, parts)))
 	var holders []int
 	for _, newHostsOnly := range []bool{true, false} {

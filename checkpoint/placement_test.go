@@ -31,8 +31,8 @@ func TestCopiesAreOnAsManyRanksAndHostsAsThereAre(t *testing.T) {
 		for owner := range size {
 			ring := p.ring(owner)
 			check(ring)
-			check(p.mend(owner, size+random.IntN(5), random.Perm(size)[:1+random.IntN(size)]))
-			if kept := p.mend(owner, size, slices.Sorted(slices.Values(ring))); ring[0] != owner || distinct(append(kept, ring...)) != len(ring) {
+			check(p.keepers(owner, size+random.IntN(5), random.Perm(size)[:1+random.IntN(size)]))
+			if kept := p.keepers(owner, size, slices.Sorted(slices.Values(ring))); ring[0] != owner || distinct(append(kept, ring...)) != len(ring) {
 				t.Fatalf("among the hosts %v, part %d moves from ranks %v to %v", hostOf, owner, ring, kept)
 			}
 			for _, rank := range ring {

@@ -14,108 +14,103 @@ import (
 // What Restore has passed over is never returned later.
 //
 // A checkpoint is its parts, joined in the order of the ranks that saved them. The group
-// may have had another size then. Want gets the lengths of the parts, and returns a range
-// of bytes, from lo up to but not including hi. Ranges may overlap. A nil want asks for
-// this rank's own part, which is an error if the size has changed.
+// may have had another size then. The function want gets the lengths of the parts, and
+// returns a range of bytes, from lo up to but not including hi. Ranges may overlap. A nil
+// want asks for this rank's own part, which is an error if the size has changed.
 //
 // With no whole checkpoint, the error matches [ErrNone] or [ErrGone].
 func (s *Store) Restore(ctx context.Context, g *muster.Group, want func(sizes []int) (lo, hi int)) (step uint64, data []byte, err error) {
 	err = s.collective(g, "restore", func() error {
-		s.listing = nil
-		all, err := s.open(ctx, g, "Restore", nil)
+		s.listing = nil // so that open lists Dir again
+		opened, err := s.open(ctx, g, "Restore", nil)
 		if err == nil {
-			step, data, err = s.restore(ctx, all, want)
+			step, data, err = s.restore(ctx, opened, want)
 		}
 		return err
 	})
 	return step, data, err
 }
 
-func (s *Store) restore(ctx context.Context, all opening, want func([]int) (lo, hi int)) (step uint64, data []byte, err error) {
-	inventories, err := gather(ctx, s.channel, s.memory.inventory(s.listing))
+// restore surveys what the ranks and Dir hold, and takes the newest checkpoint that has no
+// flaw. A rank drops nothing before commit, so a failure up to there loses nothing.
+func (s *Store) restore(ctx context.Context, opened opening, want func([]int) (lo, hi int)) (step uint64, data []byte, err error) {
+	inventories, err := allGather(ctx, s.channel, s.inventory())
 	if err != nil {
 		return 0, nil, err
 	}
 	found := newSurvey(inventories)
-	var passed []string // why each newer one will not do
+	var flaws []string // of those that are passed over
 	for _, c := range found.candidates {
-		mine, flaw, err := s.complete(ctx, c)
+		mine, err := s.collect(ctx, c)
 		if err != nil {
 			return 0, nil, err
 		}
-		if flaw != "" {
-			passed = append(passed, flaw)
+		if flaw := c.flaw(s.disk.dir); flaw != "" {
+			flaws = append(flaws, flaw)
 			continue
 		}
-		ranges, err := s.ranges(ctx, c, want)
-		if err != nil {
+		if data, err = s.distribute(ctx, c, mine, want); err != nil {
 			return 0, nil, err
 		}
-		if data, err = s.distribute(ctx, c, mine, ranges); err != nil {
-			return 0, nil, err
-		}
-		s.memory.hold(mine, all.random)
-		if err := s.passOver(ctx, found, c.Name.Seq, passed); err != nil {
+		s.memory.hold(mine, opened.random)
+		if err := s.commit(ctx, c.Name.Seq, found.gaps, flaws); err != nil {
 			return 0, nil, err
 		}
 		s.keep(c, mine)
 		return c.Step, data, nil
 	}
 
-	s.memory.loss = cmp.Or(listOf(passed, "; "), found.loss)
-	if err := s.passOver(ctx, found, 0, passed); err != nil {
+	s.memory.loss = cmp.Or(listOf(flaws, "; "), found.loss)
+	if err := s.commit(ctx, 0, found.gaps, flaws); err != nil {
 		return 0, nil, err
 	}
-	s.memory.settle(nil, s.disk)
+	s.memory.settle(nil, &s.disk)
 	s.memory.trim(0)
-	if s.disk != nil {
-		s.disk.forgive()
-	}
+	s.disk.queued = nil
 	if s.memory.loss == "" {
 		return 0, nil, ErrNone
 	}
 	return 0, nil, fmt.Errorf("%w: %s", ErrGone, s.memory.loss)
 }
 
-// passOver gives up every checkpoint above a sequence number. When it returns nil, all
-// ranks have done so, and hold their shares of the one that has that number.
-func (s *Store) passOver(ctx context.Context, found survey, seq uint64, reasons []string) error {
-	g, newer := s.channel.group, gap{seq + 1, s.memory.known}
-	s.memory.gaps = found.gaps.with(newer)
+// commit decides on the checkpoint with the number seq, or on none if that is 0, and passes
+// over all that are newer. When it returns nil, every rank holds its share and has noted
+// the gap.
+func (s *Store) commit(ctx context.Context, seq uint64, earlier gaps, flaws []string) error {
+	g, newer := s.channel.group, gap{seq + 1, s.memory.highest}
+	s.memory.gaps = earlier.with(newer)
 	var problem error
 	if g.Rank() == 0 {
-		for _, reason := range reasons {
-			s.cfg.Logger.Warn().Str("reason", reason).Msg("passing over a checkpoint")
+		for _, flaw := range flaws {
+			s.cfg.Logger.Warn().Str("reason", flaw).Msg("passing over a checkpoint")
 		}
 		// With nothing restored, Dir stays as it is until the next Save. Somebody may yet
 		// put the missing files back, and start the job again.
-		if s.disk != nil && seq > 0 && newer.First <= newer.Last {
-			dir := s.disk.dir
-			_, problem = await(ctx, g, func() (struct{}, error) { return struct{}{}, dir.mark(newer, reasons) })
+		if d := s.disk.dir; d != "" && seq > 0 && newer.First <= newer.Last {
+			_, problem = await(ctx, g, func() (struct{}, error) { return struct{}{}, d.mark(newer, flaws) })
 		}
 	}
 	return s.channel.agree(ctx, problem)
 }
 
-// keep drops all but this rank's planned share of the restored checkpoint, and writes
-// the parts that a lost rank may not have.
+// keep drops all but the restored parts of which this rank is a keeper. If Dir lacks some
+// files, as when a rank was lost before it had written, each part's first keeper writes it.
 func (s *Store) keep(c *candidate, mine *share) {
 	me := s.channel.group.Rank()
-	var first []int // the parts of which this rank is the first holder
+	var toWrite []int
 	for part := range mine.parts {
-		switch slices.Index(s.placement.mend(part, c.Parts, c.holders[part]), me) {
+		switch slices.Index(s.placement.keepers(part, c.Parts, c.holders[part]), me) {
 		case -1:
 			delete(mine.parts, part)
 		case 0:
-			first = append(first, part)
+			toWrite = append(toWrite, part)
 		}
 	}
-	s.memory.settle(mine, s.disk)
+	s.memory.settle(mine, &s.disk)
 	s.memory.trim(len(mine.parts))
-	if c.written {
-		s.disk.forgive()
-	} else if s.disk != nil {
-		s.disk.owe(mine, first, s.memory.gaps)
+	s.disk.queued = nil
+	if !c.wholeInDir {
+		s.disk.queue(mine, toWrite, s.memory.gaps)
 		s.disk.start()
 	}
 }

@@ -20,28 +20,31 @@ import (
 // writing an earlier one. A write that has failed fails the next Save, on every rank.
 func (s *Store) Save(ctx context.Context, g *muster.Group, step uint64, part []byte) error {
 	return s.collective(g, "save", func() error {
-		unwritten := s.disk.failure()
-		all, err := s.open(ctx, g, fmt.Sprint("Save of step ", step), unwritten)
-		if unwritten != nil && errors.Is(err, unwritten) {
-			s.disk.reported()
-		}
-		if err == nil && all.unsettled {
-			// No Restore has followed a failure. Decide what is left, rather than hold a third.
-			_, _, err = s.restore(ctx, all, func([]int) (lo, hi int) { return 0, 0 })
-			all.writing = true // what is left may be on its way to the disk
-		}
-		if err != nil && !errors.Is(err, ErrNone) && !errors.Is(err, ErrGone) {
+		writeErr := s.disk.failure()
+		opened, err := s.open(ctx, g, fmt.Sprint("Save of step ", step), writeErr)
+		if err != nil {
+			if errors.Is(err, writeErr) {
+				s.disk.err = nil // it is reported once
+			}
 			return err
 		}
-		return s.save(ctx, all, step, part)
+		if opened.unsettled {
+			// No Restore has followed a failure. Decide what is left, rather than hold a third.
+			_, _, err := s.restore(ctx, opened, func([]int) (lo, hi int) { return 0, 0 })
+			if err != nil && !errors.Is(err, ErrNone) && !errors.Is(err, ErrGone) {
+				return err
+			}
+			opened.writing = true // what is left may be on its way to the disk
+		}
+		return s.save(ctx, opened, step, part)
 	})
 }
 
-func (s *Store) save(ctx context.Context, all opening, step uint64, part []byte) error {
+func (s *Store) save(ctx context.Context, opened opening, step uint64, part []byte) error {
 	c, m := s.channel, &s.memory
 	me, size := c.group.Rank(), c.group.Size()
-	m.known++
-	next := &share{label{name{m.known, all.random}, step, size}, map[int][]byte{}}
+	m.highest++
+	next := &share{label{name{m.highest, opened.random}, step, size}, map[int][]byte{}}
 	m.abandoned = next.Name // every rank notes this before any gets past the next collective
 	lengths, err := c.lengths(ctx, len(part))
 	if err != nil {
@@ -61,18 +64,18 @@ func (s *Store) save(ctx context.Context, all opening, step uint64, part []byte)
 	}
 
 	m.abandoned = name{}
-	m.hold(next, all.random)
+	m.hold(next, opened.random)
 	if err = c.agree(ctx, nil); err == nil {
-		m.settle(next, s.disk)
+		m.settle(next, &s.disk)
 	}
 	// Copied last, this rank's own part reuses the memory of the checkpoint before. It is
 	// needed after an error too, since other ranks may have had none.
 	next.parts[me] = m.buffer(len(part))
 	copy(next.parts[me], part)
 	m.trim(len(next.parts))
-	if err == nil && s.disk != nil {
-		s.disk.owe(next, []int{me}, m.gaps)
-		if !all.writing { // all ranks skip the same ones, or none might ever be whole
+	if err == nil {
+		s.disk.queue(next, []int{me}, m.gaps)
+		if !opened.writing { // all ranks skip the same ones, or none might ever be whole
 			s.disk.start()
 		}
 	}

@@ -58,23 +58,19 @@ type Store struct {
 	cfg    Config
 	closed bool
 	memory memory
-	disk   *disk // nil without a Dir
+	disk   disk
 
-	// What follows belongs to the epoch of the last call.
+	// What follows belongs to the group of the last call, and open renews it.
 	channel   *channel
 	placement *placement
-	owners    []int    // the other ranks whose parts this one holds
-	listing   *listing // of Dir, on rank 0
+	owners    []int    // the other ranks whose parts this one gets in a Save
+	listing   *listing // of Dir, on rank 0: made in the first call, and again in each Restore
 }
 
 // New returns an empty Store. A bad Config is the error of its first call.
 func New(cfg Config) *Store {
 	cfg.Copies = cmp.Or(cfg.Copies, 2)
-	s := &Store{cfg: cfg}
-	if cfg.Dir != "" {
-		s.disk = &disk{dir: dir(cfg.Dir)}
-	}
-	return s
+	return &Store{cfg: cfg, disk: disk{dir: dir(cfg.Dir)}}
 }
 
 // Close frees the Store's memory. With a Dir, it first waits until this rank's share
@@ -83,11 +79,8 @@ func New(cfg Config) *Store {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var err error
-	if s.disk != nil && !s.closed {
-		err = s.disk.flush()
-	}
-	s.closed, s.memory, s.disk = true, memory{}, nil
+	err := s.disk.flush()
+	s.closed, s.memory, s.disk = true, memory{}, disk{}
 	return failure("checkpoint", err)
 }
 
@@ -106,10 +99,10 @@ func (s *Store) collective(g *muster.Group, op string, body func() error) error 
 
 // open begins a call. It fails on every rank if they call different things, or if one
 // of them has a problem.
-func (s *Store) open(ctx context.Context, g *muster.Group, what string, problem error) (all opening, err error) {
+func (s *Store) open(ctx context.Context, g *muster.Group, what string, problem error) (_ opening, err error) {
 	if s.channel == nil || s.channel.group != g {
 		if s.channel, err = newChannel(g, bookkeepingChunk); err != nil {
-			return all, err
+			return opening{}, err
 		}
 		s.placement, s.listing = newPlacement(hostsOf(g), s.cfg.Copies), nil
 		s.owners = s.placement.owners(g.Rank())
@@ -119,23 +112,24 @@ func (s *Store) open(ctx context.Context, g *muster.Group, what string, problem 
 		problem = errClosed
 	case s.cfg.Copies < 0:
 		problem = fmt.Errorf("the number of copies is %d: want 1 or more", s.cfg.Copies)
-	case problem == nil && s.disk != nil && g.Rank() == 0 && s.listing == nil:
+	case problem == nil && s.disk.dir != "" && g.Rank() == 0 && s.listing == nil:
 		if s.listing, problem = await(ctx, g, s.disk.dir.list); problem == nil {
-			s.memory.known = max(s.memory.known, s.listing.highest())
+			s.memory.highest = max(s.memory.highest, s.listing.highest())
 		}
 	}
 	what = fmt.Sprintf("%s with Copies %d", what, s.cfg.Copies)
 	if s.cfg.Dir != "" {
 		what += " and a Dir"
 	}
-	mine := opening{highest: s.memory.known, unsettled: s.memory.unsettled, writing: s.disk.busy()}
-	if s.memory.history != 0 { // that of the longest-serving member wins
+	mine := opening{highest: s.memory.highest, random: newID(), unsettled: s.memory.unsettled, writing: s.disk.busy()}
+	if s.memory.history != 0 { // the upper half lets that of the longest-serving member win
 		mine.history = (math.MaxUint32-g.Member(g.Rank()).Since)<<32 | uint64(s.memory.history)
 	}
-	if all, err = s.channel.open(ctx, what, mine, problem); err == nil {
-		s.memory.follow(uint32(all.history), all.highest)
+	opened, err := s.channel.open(ctx, what, mine, problem)
+	if err == nil {
+		s.memory.follow(uint32(opened.history), opened.highest)
 	}
-	return all, err
+	return opened, err
 }
 
 func hostsOf(g *muster.Group) []string {
@@ -144,24 +138,4 @@ func hostsOf(g *muster.Group) []string {
 		hosts[rank] = g.Member(rank).Host
 	}
 	return hosts
-}
-
-// await returns the result of a disk operation, or leaves it behind when the call has
-// to end: a file system can hang.
-func await[T any](ctx context.Context, g *muster.Group, operation func() (T, error)) (none T, _ error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = operation()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, context.Cause(ctx)
-	case <-g.Done():
-		return none, g.Err()
-	}
 }

@@ -2,17 +2,19 @@ package checkpoint
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 )
 
-// inventory is what one rank tells the others in a Restore.
+// inventory is what one rank tells the others in a Restore: the fields of its memory
+// and, from rank 0, the listing of Dir.
 type inventory struct {
 	Shares    []holding `json:",omitempty"`
 	Abandoned name      `json:",omitzero"`
 	Gaps      gaps      `json:",omitempty"`
 	Loss      string    `json:",omitempty"`
-	Stored    []stored  `json:",omitempty"` // in Dir
+	Stored    []stored  `json:",omitempty"`
 }
 
 // holding describes a share.
@@ -29,12 +31,13 @@ func (s *share) describe() holding {
 	return h
 }
 
-func (m *memory) inventory(l *listing) inventory {
+func (s *Store) inventory() inventory {
+	m := &s.memory
 	inv := inventory{Abandoned: m.abandoned, Gaps: m.gaps, Loss: m.loss}
-	for _, s := range m.shares {
-		inv.Shares = append(inv.Shares, s.describe())
+	for _, held := range m.shares {
+		inv.Shares = append(inv.Shares, held.describe())
 	}
-	if l != nil {
+	if l := s.listing; l != nil {
 		inv.Stored, inv.Gaps = l.checkpoints, inv.Gaps.with(l.gaps...)
 	}
 	return inv
@@ -43,17 +46,20 @@ func (m *memory) inventory(l *listing) inventory {
 // candidate is a checkpoint that the group might restore.
 type candidate struct {
 	label
-	stepKnown bool
-	stored    bool    // Dir has some of it
-	written   bool    // Dir has a file for every part
-	lengths   []int   // by part
-	holders   [][]int // by part
+	inDir      bool     // Dir has its directory
+	wholeInDir bool     // and a file for every part, which nobody has checked
+	damage     []string // what is wrong with the files that load has tried
+
+	// held says that some rank holds a part. Until then Step and the rest are unknown.
+	held    bool
+	lengths []int   // by part
+	holders [][]int // by part
 }
 
 // add notes that a rank holds some parts.
 func (c *candidate) add(rank int, h holding) {
-	if !c.stepKnown {
-		c.label, c.stepKnown = h.Label, true
+	if !c.held {
+		c.label, c.held = h.Label, true
 		c.lengths, c.holders = make([]int, c.Parts), make([][]int, c.Parts)
 	}
 	for part, length := range h.Lengths {
@@ -66,11 +72,31 @@ func (c *candidate) add(rank int, h holding) {
 // missing returns the parts that no rank holds.
 func (c *candidate) missing() (parts []int) {
 	for part := range c.Parts {
-		if !c.stepKnown || len(c.holders[part]) == 0 {
+		if !c.held || len(c.holders[part]) == 0 {
 			parts = append(parts, part)
 		}
 	}
 	return parts
+}
+
+// flaw says why the candidate cannot be restored, and is empty if the ranks hold every part.
+func (c *candidate) flaw(d dir) string {
+	if c.Parts == 0 {
+		return fmt.Sprintf("%q has no parts", d.pathOf(c.Name))
+	}
+	missing := c.missing()
+	if len(missing) == 0 {
+		return ""
+	}
+	subject := c.Name.directory()
+	if c.held {
+		subject = fmt.Sprint("the checkpoint of step ", c.Step)
+	}
+	flaw := fmt.Sprintf("%s lacks %s of %d", subject, partsNamed(missing), c.Parts)
+	if len(c.damage) > 0 {
+		flaw += " (" + listOf(c.damage, "; ") + ")"
+	}
+	return flaw
 }
 
 // survey is what all ranks know together. Each works out the same one.
@@ -89,7 +115,8 @@ func newSurvey(all []inventory) survey {
 		return found[l.Name]
 	}
 	for rank, inv := range all {
-		s.gaps, s.loss, abandoned[inv.Abandoned] = s.gaps.with(inv.Gaps...), cmp.Or(s.loss, plain(inv.Loss)), true
+		s.gaps, s.loss = s.gaps.with(inv.Gaps...), cmp.Or(s.loss, plain(inv.Loss))
+		abandoned[inv.Abandoned] = true
 		for _, h := range inv.Shares {
 			if h.Label.plausible() {
 				entry(h.Label).add(rank, h)
@@ -98,7 +125,7 @@ func newSurvey(all []inventory) survey {
 		for _, files := range inv.Stored {
 			if files.plausible() {
 				c := entry(files.label)
-				c.stored, c.written = true, files.seemsWhole()
+				c.inDir, c.wholeInDir = true, files.seemsWhole()
 			}
 		}
 	}
@@ -107,7 +134,7 @@ func newSurvey(all []inventory) survey {
 		case abandoned[n]:
 		case !s.gaps.has(n.Seq):
 			s.candidates = append(s.candidates, c)
-		case c.stored:
+		case c.inDir:
 			s.loss = cmp.Or(s.loss, "an earlier Restore passed over "+n.directory())
 		}
 	}
