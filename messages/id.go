@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/origin"
 )
 
@@ -32,11 +33,10 @@ type ID struct {
 	// A handle prints as a pointer even where fmt cannot call String, such as
 	// in an unexported field of the caller's struct.
 	secret       unique.Handle[string]
-	originHolder //nolint:unused // origin.Of reaches it
+	originHolder //nolint:unused // hidden.In reaches it
 }
 
-// The alias keeps the embedded field unexported.
-type originHolder = origin.Holder //nolint:unused // see ID
+type originHolder = hidden.Holder[origin.Origin] //nolint:unused // see ID
 
 // NewID returns the ID of the root at addr, a host:port. The secret may be empty.
 func NewID(addr, secret string) (ID, error) {

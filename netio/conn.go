@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -21,16 +22,17 @@ type Conn struct {
 	Peer Peer
 
 	pairs *pairs // nil for a connection with a root
+
+	helloHolder //nolint:unused // hidden.In reaches it
 }
+
+// helloHolder has the peer's hello, of which a link needs more than a Peer tells.
+type helloHolder = hidden.Holder[*wire.Hello] //nolint:unused // see Conn
 
 // Peer describes the endpoint at the far end of a connection.
 type Peer struct {
 	// Endpoint is its [Endpoint.Number].
 	Endpoint uint64
-	// Instance is random even for a root, and so tells one from the next at its address.
-	Instance uint64
-	// Level is its protocol level, which rises with muster's releases from 1.
-	Level uint32
 	// FailureTimeout is the silence after which it gives this endpoint up.
 	FailureTimeout time.Duration
 }
@@ -42,12 +44,9 @@ func newConn(socket net.Conn, peer uint64, theirs *wire.Hello) *Conn {
 	if local, ok := socket.(*net.UnixConn); ok {
 		_ = local.SetWriteBuffer(unixBuffer) // the system's limit may be lower
 	}
-	return &Conn{Conn: socket, Peer: Peer{
-		Endpoint:       peer,
-		Instance:       theirs.GetFrom(),
-		Level:          uint32(wire.LevelOf(theirs.GetLevel())),
-		FailureTimeout: time.Duration(theirs.GetFailureTimeoutNs()),
-	}}
+	c := &Conn{Conn: socket, Peer: Peer{peer, time.Duration(theirs.GetFailureTimeoutNs())}}
+	*hidden.In(c) = theirs
+	return c
 }
 
 // Close closes the connection.

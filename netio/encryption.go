@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/tlsconn"
 	"github.com/muster/muster/internal/wire"
 )
@@ -36,7 +37,7 @@ func (tlsStart) Error() string { return errNotMuster.Error() }
 // newHandshake insists on TLS under an encrypted ID, except on the network "unix". That
 // never leaves the machine, and no Transport carries it.
 func (e *Endpoint) newHandshake(network string, socket net.Conn) *handshake {
-	h := &handshake{conn: socket, secret: e.cfg.ID.Secret(), heartbeat: e.cfg.Heartbeat}
+	h := &handshake{conn: socket, secret: e.cfg.ID.Secret(), heartbeat: *hidden.In(&e.cfg)}
 	if e.cfg.ID.Encrypted() && network != "unix" {
 		h.socket = socket
 	}

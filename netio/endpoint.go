@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/messages"
@@ -27,16 +28,18 @@ type Config struct {
 	// Settings say where the endpoint listens and how it dials.
 	Settings Settings
 	// FailureTimeout is the silence after which the caller gives a peer up: 10 s
-	// by default, and at least 50 ms. The endpoint only tells its peers.
+	// by default, and at least 50 ms. The endpoint only tells its peers: it sends no
+	// heartbeats, and its TCP sockets have no keep-alive.
 	FailureTimeout time.Duration
-	// Heartbeat, if set, is a message that the caller's protocol ignores. A dialer
-	// sends it ahead of the caller's bytes if the end of the handshake is late,
-	// since only a write shows that the peer has lost the connection.
-	Heartbeat []byte
 	// Logger is silent by default. A slow one loses lines, and holds up only Close,
 	// for a second.
 	Logger zerolog.Logger
+
+	heartbeatHolder //nolint:unused // hidden.In reaches it
 }
+
+// heartbeatHolder has a message that the links' protocol ignores. See awaitVerdict.
+type heartbeatHolder = hidden.Holder[[]byte] //nolint:unused // see Config
 
 // Endpoint is one party in a job, which its peers know by a random number. It
 // dials and accepts connections, and is safe for concurrent use.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -28,11 +29,16 @@ func TestEachEndLearnsOfTheOther(t *testing.T) {
 	root := newRoot(t)
 	e := closing(NewEndpoint(Config{ID: root.ID(), FailureTimeout: time.Minute}))(t)
 	dialed, accepted := closing(e.DialRoot(bounded(t)))(t), closing(root.Accept())(t)
-	if want := (Peer{0, root.number, uint32(wire.OwnLevel), 10 * time.Second}); dialed.Peer != want {
+	if want := (Peer{0, 10 * time.Second}); dialed.Peer != want {
 		t.Errorf("the root is %+v, want %+v", dialed.Peer, want)
 	}
-	if want := (Peer{e.Number(), e.Number(), uint32(wire.OwnLevel), time.Minute}); accepted.Peer != want {
+	if want := (Peer{e.Number(), time.Minute}); accepted.Peer != want {
 		t.Errorf("the dialer is %+v, want %+v", accepted.Peer, want)
+	}
+	for from, c := range map[uint64]*Conn{root.number: dialed, e.Number(): accepted} {
+		if hello := *hidden.In(c); hello.GetFrom() != from || hello.GetLevel() != uint32(wire.OwnLevel) {
+			t.Errorf("the hello of %d is %v", from, hello)
+		}
 	}
 	connected(t, dialed, accepted)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/testkit/testjob"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
@@ -54,7 +55,7 @@ func TestPeerThatStatesNoLevelHasTheFirst(t *testing.T) {
 	if theirs.GetVersion() != 1 || theirs.GetLevel() != uint32(wire.OwnLevel) {
 		t.Errorf("the root says %v", theirs)
 	}
-	if level := closing(root.Accept())(t).Peer.Level; level != 1 {
+	if level := wire.LevelOf((*hidden.In(closing(root.Accept())(t))).GetLevel()); level != 1 {
 		t.Errorf("the dialer has level %d", level)
 	}
 }

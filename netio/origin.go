@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/origin"
 	"github.com/muster/muster/internal/wire"
 )
 
-func (e *Endpoint) origin() origin.Origin { return *origin.Of(&e.cfg.ID) }
+func (e *Endpoint) origin() origin.Origin { return *hidden.In(&e.cfg.ID) }
 
 // checkJob refuses the root of another job that has the same address, and often the
 // same secret. Where either side has no name, as in the first release, nothing is known.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/origin"
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/messages"
 )
 
@@ -50,7 +50,7 @@ func (e Env) Job() (job Job, err error) {
 	}
 	job.HostRoot = job.Rank == 0 && !e.get("MUSTER_ID").isSet()
 	if l == slurm {
-		if hosts, known := e.hostsSlurmRoot(origin.Of(&job.ID).Implied); known {
+		if hosts, known := e.hostsSlurmRoot(hidden.In(&job.ID).Implied); known {
 			job.HostRoot = hosts
 		}
 		job.Warning = e.ptyWarning("start the program with srun, or set MUSTER_RANK=0 and MUSTER_SIZE=1")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/origin"
 	"github.com/muster/muster/messages"
 )
@@ -181,8 +182,8 @@ func TestIDRemembersTheLaunchersNameForTheJob(t *testing.T) {
 		ompi + prterun + "NCCL_COMM_ID=a:1":                  {Job: "MPI job prterun-head-19@1", Implied: "NCCL_COMM_ID"},
 		srun + "MUSTER_RANK=3;MUSTER_SIZE=8;MUSTER_ADDR=a:1": {},
 	} {
-		if job, err := env(vars).Job(); err != nil || *origin.Of(&job.ID) != want {
-			t.Errorf("%s: got %+v, %v; want %+v", vars, origin.Of(&job.ID), err, want)
+		if job, err := env(vars).Job(); err != nil || *hidden.In(&job.ID) != want {
+			t.Errorf("%s: got %+v, %v; want %+v", vars, hidden.In(&job.ID), err, want)
 		}
 	}
 }

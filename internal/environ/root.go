@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/origin"
 	"github.com/muster/muster/messages"
 )
@@ -20,7 +21,7 @@ var ErrNoJob = errors.New("no job is named")
 func (e Env) ID() (messages.ID, error) {
 	for _, l := range launchers {
 		if id, err := e.rootOf(l); err != nil || id != (messages.ID{}) {
-			origin.Of(&id).Job = "" // a step may ask after another
+			hidden.In(&id).Job = "" // a step may ask after another
 			return id, err
 		}
 	}
@@ -64,7 +65,7 @@ func (e Env) rootOf(l *launcher) (id messages.ID, err error) {
 	if id, err = e.NewID(addr); err != nil {
 		return messages.ID{}, err
 	}
-	*origin.Of(&id) = from
+	*hidden.In(&id) = from
 	return id, nil
 }
 

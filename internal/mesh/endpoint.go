@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/ordered"
@@ -39,10 +40,9 @@ type Config struct {
 }
 
 func (c Config) forSockets() netio.Config {
-	return netio.Config{
-		ID: c.ID, Settings: c.Settings, FailureTimeout: c.FailureTimeout, Logger: c.Logger,
-		Heartbeat: appendHeader(nil, heartbeat(), 0),
-	}
+	sockets := netio.Config{ID: c.ID, Settings: c.Settings, FailureTimeout: c.FailureTimeout, Logger: c.Logger}
+	*hidden.In(&sockets) = appendHeader(nil, heartbeat(), 0)
+	return sockets
 }
 
 // Endpoint is one listening port and its links. It is safe for concurrent use.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/netio"
@@ -98,8 +99,9 @@ func (e *Endpoint) open(peer uint64, addr string, run func(*Link) error) *Link {
 func (l *Link) serve(c *netio.Conn) error {
 	e := l.endpoint
 	l.closeAtEnd(c)
-	l.level.Store(c.Peer.Level)
-	l.remote.Store(c.Peer.Instance)
+	hello := *hidden.In(c)
+	l.level.Store(uint32(wire.LevelOf(hello.GetLevel())))
+	l.remote.Store(hello.GetFrom()) // random even for a root, unlike its number
 	e.mu.Lock()
 	l.conn = c.Conn
 	e.agreeOnTimeout(l, c.Peer.FailureTimeout)

@@ -1,6 +1,6 @@
 // Package origin lets a job's ID remember what the environment said about it. An
-// ID travels wherever a program copies its Config, and the public API shows none
-// of this.
+// ID travels wherever a program copies its Config, and holds its Origin where
+// only hidden.In finds it.
 package origin
 
 // Origin is what is known of an ID besides its address and secret. No token holds it.
@@ -15,11 +15,3 @@ type Origin struct {
 	// It is 0 if the root then fails.
 	FallbackPort int
 }
-
-// Holder gives an Origin, and no exported name, to the type that embeds it.
-type Holder struct{ held Origin }
-
-func (h *Holder) origin() *Origin { return &h.held }
-
-// Of returns the Origin inside an ID.
-func Of(id interface{ origin() *Origin }) *Origin { return id.origin() }

@@ -39,7 +39,7 @@ var layers = []struct {
 	{[]string{"netio"}, false},
 	{[]string{"internal/tlsconn"}, false},
 	{[]string{"messages", "internal/pool", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
-	{[]string{"internal/origin"}, false},
+	{[]string{"internal/origin", "internal/hidden"}, false},
 }
 
 func parts(names ...string) []string {

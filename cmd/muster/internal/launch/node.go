@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
-	"github.com/muster/muster/internal/origin"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/netio"
 )
@@ -36,7 +36,7 @@ func (l *launcher) runNode(ctx context.Context) outcome {
 	if err != nil {
 		return failure("--addr: %s", plain(err))
 	}
-	*origin.Of(&id) = l.placement.Origin
+	*hidden.In(&id) = l.placement.Origin
 	n := &node{launcher: l, agent: newAgent(l)}
 	if l.NodeRank != 0 {
 		end, _ := n.attend(ctx, id)
