@@ -34,6 +34,11 @@ func (e effects) Finished(m messages.Finished) { e.outbox.TellParent(m) }
 
 func (e effects) Needed(m rootctl.Needed) { e.tellSupervisor(m) }
 
+func (e effects) Absent(m rootctl.Absent) {
+	e.log.Post(e.log.Info().Int("rank", m.Member.Rank), "a rank without a link holds up the job")
+	e.tellSupervisor(m)
+}
+
 func (e effects) Unresponsive(m messages.Unresponsive) {
 	e.log.Post(e.log.Warn().Str("member", fault.Who(m.Member)), "a silent rank holds up the job")
 	e.outbox.TellParent(m)

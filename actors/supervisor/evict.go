@@ -14,10 +14,19 @@ import (
 )
 
 // unresponsive kills a frozen member, whose exit is then a failure like any other.
-func (s *supervisor) unresponsive(m messages.Member) {
-	if l := s.lifeOf(m); l != nil {
+func (s *supervisor) unresponsive(ctx actor.Context, m messages.Unresponsive) {
+	emit(ctx, m)
+	if l := s.lifeOf(m.Member); l != nil {
 		l.note = cmp.Or(l.note, poolctl.FrozenNote)
 		l.killHung()
+	}
+}
+
+// absent takes a member for frozen unless it has ended. Its replacement may be slow to
+// check in, and lifeOf cannot tell the two apart until this supervisor has seen an epoch.
+func (s *supervisor) absent(ctx actor.Context, m messages.Member) {
+	if l := s.lifeOf(m); l != nil && !l.ended && (s.pool != nil || s.root.epoch > 0 || l.attempt == s.cfg.PriorRestarts) {
+		s.unresponsive(ctx, messages.Unresponsive{Member: m})
 	}
 }
 

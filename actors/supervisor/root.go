@@ -80,8 +80,9 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 	case messages.Finished:
 		s.finishedIn(ctx, m)
 	case messages.Unresponsive:
-		emit(ctx, m)
-		s.unresponsive(m.Member)
+		s.unresponsive(ctx, m)
+	case rootctl.Absent:
+		s.absent(ctx, m.Member)
 	case rootctl.Evicted:
 		s.evicted(ctx, m)
 	case rootctl.Seated, rootctl.Released: // the members of a fixed gang have set MinSize themselves

@@ -28,6 +28,11 @@ type Needed struct {
 	Collective bool
 }
 
+// Absent tells a supervisor of a member that holds up the job and has no link to the root,
+// which cannot tell whether it is frozen or has ended. Host and PID may be unknown, and
+// Since is then the last epoch.
+type Absent struct{ Member messages.Member }
+
 // WhoWaits asks a root which ranks wait for the next epoch. The answer is [Waiting].
 type WhoWaits struct{}
 

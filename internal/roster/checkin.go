@@ -307,7 +307,7 @@ func (r *admission) seatClaim(s *seat, c *claim, now time.Time) {
 		if r.elastic() && !r.lineage.hasEntered(c) && r.epochID != 0 {
 			r.poisonEpoch(c.rank, fault.Lost(c.member(), "it has missed the news of epoch %d", r.epoch))
 		}
-		r.rejoinedAt = cmp.Or(r.rejoinedAt, now)
+		r.rejoinedAt, r.rejoinTimeout = cmp.Or(r.rejoinedAt, now), max(r.rejoinTimeout, time.Duration(c.GetFailureTimeoutNs()))
 		r.evictions.onRejoin(c, now)
 	}
 	r.reportSilent()

@@ -21,8 +21,6 @@ const (
 	// smallTable is the longest table that the root sends to every rank. A longer one
 	// goes to a few, and ranks pass it on.
 	smallTable = 8 << 10
-	// redialTime is how long a rank may take to find a root, once it has given the last up.
-	redialTime = 2 * time.Second
 	// A decision looks at every seat and spare, so a job with very many of either
 	// takes one only every decisionGap, and not at each check-in. It takes a few more at
 	// once if they may well form an epoch.
@@ -71,7 +69,9 @@ func (f *former) describe() (*forming.Job, []*claim) {
 	var waitedBeside bool // an epoch at work, so that it is no sign of a member's death
 	note := func(c *claim) {
 		job.VacancyTimeout = max(job.VacancyTimeout, time.Duration(c.GetVacancyTimeoutNs()))
-		quiet = max(quiet, time.Duration(c.GetFailureTimeoutNs()))
+		if c.GetAnySeat() || c.minSize() < len(f.seats) || c.GetHeardOf() != nil { // a plain claim by number waits for nobody
+			quiet = max(quiet, time.Duration(c.GetFailureTimeoutNs()))
+		}
 		waitedBeside = waitedBeside || c.GetHeardOf() != nil
 	}
 	for i := range f.seats {
@@ -86,7 +86,7 @@ func (f *former) describe() (*forming.Job, []*claim) {
 		note(c)
 		job.Spares = append(job.Spares, forming.Spare{Seat: max(c.rank, forming.Any), Host: c.GetPlace().GetHost(), Since: c.at})
 	}
-	quiet += min(quiet/2, redialTime)
+	quiet = timeToFindRoot(quiet)
 	knowsLast := f.lineage.members != nil && f.lineage.number == f.epoch
 	if !f.listeningSince.IsZero() && f.finish.last == 0 && !knowsLast && !f.lineage.allLivingAreHere() {
 		job.QuietUntil = f.listeningSince.Add(quiet)
@@ -106,7 +106,11 @@ func (f *former) waitsFor(now time.Time) string {
 
 // reconsider follows any change to the claims.
 func (f *former) reconsider(now time.Time) {
-	if f.changed = false; !f.elastic() && f.counts[waiting] < len(f.seats) || len(f.seats) == 0 || !f.decisionIsDue(now) {
+	if f.changed = false; !f.elastic() && f.counts[waiting] < len(f.seats) {
+		f.reportAbsent(now)
+		return
+	}
+	if len(f.seats) == 0 || !f.decisionIsDue(now) {
 		return
 	}
 	f.dropLeavingSpares()
@@ -155,7 +159,7 @@ func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
 	if members := f.allMembers(job); members == nil || f.lineage.keeps(members) {
 		f.confirmation.void = true
 		f.lineage.askForTable()
-		f.reportAbsent(job, now)
+		f.reportAbsent(now)
 	} else if f.confirmed(members, now) {
 		f.lineage.takeOver(members)
 		f.reportSeated(members)

@@ -20,6 +20,7 @@ type tolerantCrowd struct{ *crowd }
 
 func (tolerantCrowd) Aborted(messages.Aborted)             {}
 func (tolerantCrowd) Unresponsive(messages.Unresponsive)   {}
+func (tolerantCrowd) Absent(rootctl.Absent)                {}
 func (tolerantCrowd) Needed(rootctl.Needed)                {}
 func (tolerantCrowd) Released(rootctl.Released)            {}
 func (tolerantCrowd) Evicted(rootctl.Evicted, roster.Addr) {}

@@ -103,8 +103,10 @@ type job struct {
 	poison         *wire.Cause
 	gone           ranges.Set // have closed all of their groups in good health
 	closedIn       uint64     // the last epoch that a member has closed
-	// rejoinedAt is when the first member of the epoch asked for the next one.
-	rejoinedAt time.Time
+	// rejoinedAt is when the first member of the epoch asked for the next one, and
+	// rejoinTimeout the longest FailureTimeout of any that has.
+	rejoinedAt    time.Time
+	rejoinTimeout time.Duration
 
 	ended        *wire.Refusal
 	confirmation confirmation

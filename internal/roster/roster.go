@@ -33,9 +33,11 @@ type Effects interface {
 	Closed(messages.Closed)
 	Finished(messages.Finished)
 	Needed(rootctl.Needed)
+	Absent(rootctl.Absent)
+	// WakeAt asks for a Tick.
+	WakeAt(time.Time)
 
 	// The rest is only for jobs that evict ranks or change size.
-	WakeAt(time.Time)
 	Seated(rootctl.Seated)
 	Released(rootctl.Released)
 	// Evicted comes before the rank is told. Its stacks can be had at addr, unless that is zero.

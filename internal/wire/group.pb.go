@@ -1012,8 +1012,10 @@ type Cause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Cause_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=muster.wire.Cause_Kind" json:"kind,omitempty"`
 	// The set of world ranks at fault. A loss has one, or the two ends of a link.
-	Ranks         []uint32 `protobuf:"varint,2,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
-	Text          string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Ranks []uint32 `protobuf:"varint,2,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
+	Text  string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// The lost rank neither answered nor refused a dial, so it may be frozen.
+	Unanswered    bool `protobuf:"varint,4,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1067,6 +1069,13 @@ func (x *Cause) GetText() string {
 		return x.Text
 	}
 	return ""
+}
+
+func (x *Cause) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
 }
 
 // RollCall spreads who has entered a collective that has lasted long.
@@ -1674,11 +1683,14 @@ const file_github_com_muster_muster_internal_wire_group_proto_rawDesc = "
 	"\x04gone\x18\x03 \x03(\rR\x04gone\x12.\n" +
 	"\bstranded\x18\x04 \x01(\v2\x12.muster.wire.CauseR\bstranded\"\n" +
 	"\n" +
-	"\bWorkDone\"\xa8\x01\n" +
+	"\bWorkDone\"\xc8\x01\n" +
 	"\x05Cause\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.muster.wire.Cause.KindR\x04kind\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"H\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x04 \x01(\bR\n" +
+	"unanswered\"H\n" +
 	"\x04Kind\x12\v\n" +
 	"\aABORTED\x10\x00\x12\b\n" +
 	"\x04LOST\x10\x01\x12\f\n" +

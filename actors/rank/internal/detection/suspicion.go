@@ -164,7 +164,9 @@ func (s *suspicion) judge(overdue bool) {
 		// Had it failed, its neighbours' poison would be here by now.
 		d.groups.NoteLeft(ranges.Of(s.peer.Seat))
 	default:
-		d.groups.Lose(s.verdict(corroborated))
+		cause := s.verdict(corroborated)
+		cause.Unanswered = !s.refused
+		d.groups.Lose(cause)
 	}
 }
 

@@ -60,7 +60,7 @@ func (j *Joiner) CheckIn(epochID uint64) {
 	j.last.endpoint = address.Endpoint
 	in := &wire.CheckIn{
 		Size: uint32(j.Seats), Incarnation: id.Incarnation, Since: id.Since, Epoch: id.Last, NeedsLevel: uint32(id.Needs),
-		Start: j.Start.Number(), Finished: j.Start.Finished(), StuckTimeoutNs: int64(j.StuckTimeout),
+		Start: j.Start.Number(), Finished: j.Start.Finished(), StuckTimeoutNs: int64(j.StuckTimeout), FailureTimeoutNs: int64(j.FailureTimeout),
 		Place: &wire.Place{
 			Endpoint: address.Endpoint, Addr: fault.Text(address.HostPort), BesideRoot: address.BesideRoot,
 			Host: id.Host, Pid: int64(id.PID), Level: uint32(wire.OwnLevel),
@@ -73,9 +73,6 @@ func (j *Joiner) CheckIn(epochID uint64) {
 	if in.LastEpochId, in.Moves = j.last.id, j.last.moves; j.elastic() || j.last.elastic {
 		in.MinSize, in.AnySeat, in.Members = uint32(j.MinSize), j.Wants == messages.AnyRank, j.last.members
 		in.VacancyTimeoutNs = int64(j.VacancyTimeout)
-	}
-	if j.elastic() || in.HeardOf != nil {
-		in.FailureTimeoutNs = int64(j.FailureTimeout)
 	}
 	j.Root.sendAs(j.Seat, &wire.Frame{EpochId: epochID, Body: &wire.Frame_CheckIn{CheckIn: in}}, nil)
 }
