@@ -137,7 +137,9 @@ func (r *root) Receive(ctx actor.Context) {
 			r.legacies.Store(ctx.Self().Id, legacy{r.endpoint.ID(), r.roster.Epoch(), r.host, r.supervised, r.watched, r.released})
 		}
 	case *actor.Stopping:
-		r.release(func() {})
+		if r.release(func() {}); r.endpoint != nil {
+			r.tellSupervisor(rootctl.Stopping{PortFree: r.released})
+		}
 	case *actor.Stopped:
 		r.legacies.Delete(ctx.Self().Id)
 		r.log.Flush()

@@ -33,7 +33,8 @@ type rootState struct {
 	whole     bool   // nobody has been lost from that epoch, and it has not finished
 
 	restarts *restart.Budget
-	failure  error // its last panic, if any
+	failure  error           // its last panic, if any
+	portFree <-chan struct{} // nil until it stops
 }
 
 func (s *supervisor) spawnRoot(ctx actor.Context) {
@@ -93,8 +94,16 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		} else if s.phase == closing && s.root.pid == nil && len(ctx.Children()) == 0 {
 			s.leave(ctx)
 		}
+	case rootctl.Stopping:
+		s.root.portFree = m.PortFree
 	case rootGone:
-		if m.pid.Equal(s.root.pid) {
+		if portFree, system, self := s.root.portFree, ctx.ActorSystem(), ctx.Self(); portFree != nil {
+			s.root.portFree = nil
+			go func() { // the next root needs the same port
+				<-portFree
+				tell(system, self, m)
+			}()
+		} else if m.pid.Equal(s.root.pid) {
 			s.rootGone(ctx)
 		}
 	default:

@@ -47,6 +47,10 @@ type Waiting struct {
 // again, so that no finish so far keeps anybody out.
 type StartOver struct{}
 
+// Stopping is a root's last message to a supervisor. Unless it was poisoned, the root still
+// has its port, which it gives up within seconds.
+type Stopping struct{ PortFree <-chan struct{} }
+
 // HostedBy tells a root that it runs inside a rank, and stops when that closes.
 type HostedBy struct{ Rank int }
 
