@@ -23,7 +23,7 @@ func TestEveryWaitEndsAndVainOnesShortenTheNext(t *testing.T) {
 		w.End(false)
 	}
 	var w Wait
-	for w.Begin(&p); !w.Long(); {
+	for w.Begin(&p); !w.timed; { // on a crowded core a wait is Long before it counts
 		w.Pause()
 	}
 	if w.End(true); p.budget() != budget || pollers.Load() != 0 {
