@@ -26,8 +26,8 @@ func TestRatiosPairTheSameRound(t *testing.T) {
 }
 
 func TestTheDefaultCasesAreThoseWithTargets(t *testing.T) {
-	cases, err := bench.ParseCases(strings.Join([]string{bench.Collectives, bench.Typed, bench.RoundTrips, bench.Overlaps}, ","))
-	if want := slices.Concat(smallCases, largeCases, typedCases, roundTrips, overlaps); err != nil || !slices.Equal(cases, want) {
+	cases, err := bench.ParseCases(strings.Join([]string{bench.Collectives, bench.Typed, bench.RoundTrips}, ","))
+	if want := slices.Concat(smallCases, largeCases, typedCases, roundTrips); err != nil || !slices.Equal(cases, want) {
 		t.Errorf("got %v, %v; want %v", cases, err, want)
 	}
 }

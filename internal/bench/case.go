@@ -20,9 +20,6 @@ const Collectives = "barrier,allgather:64,broadcast:1KiB,allreduce:8,split,allga
 const Typed = "alltoall:64,gather:64,scatter:64,reduce:8,reducescatter:1KiB," +
 	"alltoall:64KiB,gather:4MiB,scatter:4MiB,reduce:4MiB,reducescatter:4MiB"
 
-// Overlaps are the cases of computing during a transfer.
-const Overlaps = "overlap:8,overlap:4MiB"
-
 // RoundTrips are the point-to-point cases that have speed targets.
 const RoundTrips = "roundtrip:8,roundtrip:1MiB"
 

@@ -16,8 +16,8 @@ func (e Env) Encrypting(flag bool) Env {
 	return e.with(encryptVariable, "1")
 }
 
-// Encrypts reports whether MUSTER_ENCRYPT or the token in MUSTER_ID asks for encryption.
-func (e Env) Encrypts() (on bool, err error) {
+// encrypts reports whether MUSTER_ENCRYPT or the token in MUSTER_ID asks for encryption.
+func (e Env) encrypts() (on bool, err error) {
 	err = choose(&on, e.get(encryptVariable), switches, "1 or 0")
 	token, _ := messages.ParseID(e.get("MUSTER_ID").value) // whatever needs the token reports a bad one
 	return on || token.Encrypted(), err
@@ -43,7 +43,7 @@ func (e Env) Override(id messages.ID) (messages.ID, error) {
 
 // encrypted returns id with encryption, if e asks for that.
 func (e Env) encrypted(id messages.ID) (messages.ID, error) {
-	switch on, err := e.Encrypts(); {
+	switch on, err := e.encrypts(); {
 	case err != nil:
 		return messages.ID{}, err
 	case !on:

@@ -27,7 +27,7 @@ type Settings struct {
 	MinSize        int
 	Level          zerolog.Level // warn where nothing was set
 	Net            netio.Settings
-	Encrypt        bool // see Env.Encrypts
+	Encrypt        bool // see Env.encrypts
 	// Warnings are about the values that were ignored.
 	Warnings []string
 }
@@ -54,7 +54,7 @@ func (e Env) Settings() (Settings, error) {
 		s.ignore(err)
 	}
 	var err error
-	s.Encrypt, err = e.Encrypts()
+	s.Encrypt, err = e.encrypts()
 	err = cmp.Or(
 		err,
 		s.readTwins(e.get("MUSTER_DEBUG", "NCCL_DEBUG"), s.readLevel),

@@ -102,7 +102,7 @@ func TestDecisions(t *testing.T) {
 func TestResizeWaitsOutASeatThatKeepsFailing(t *testing.T) {
 	j := job("rr.", "a", "a", 2)
 	j.Seats[2].RetryAt = start.Add(time.Second)
-	if next, at := Resize(j, start); next.Differs() || !at.Equal(j.Seats[2].RetryAt) {
+	if next, at := Resize(j, start); len(next.Arrivals)+len(next.Departures) > 0 || !at.Equal(j.Seats[2].RetryAt) {
 		t.Errorf("during the back-off: %s, again at %v", describe(next), at)
 	}
 	if next, _ := Resize(j, start.Add(time.Second)); describe(next) != " 0 1 2=spare0" {

@@ -21,9 +21,6 @@ type Seating struct {
 	Arrivals, Departures []int
 }
 
-// Differs reports whether anybody comes or goes.
-func (s Seating) Differs() bool { return len(s.Arrivals)+len(s.Departures) > 0 }
-
 // seat works out the next epoch from the members that stay. Unless now is zero, it
 // leaves the seats that back off vacant.
 func (job *Job) seat(stays func(*Seat) bool, now time.Time) Seating {

@@ -69,7 +69,7 @@ func (c *core) Receive(ctx actor.Context) {
 		if !c.replaced {
 			c.receiveLast(ctx)
 		}
-		if c.self.Retire(); c.front == nil {
+		if c.self.process.SendSystemMessage(nil, retire{}); c.front == nil {
 			NewOutbox(ctx).flush()
 		}
 	default:

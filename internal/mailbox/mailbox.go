@@ -27,10 +27,7 @@ func (a Address) Request(message any, sender *actor.PID) {
 	a.process.SendUserMessage(nil, &actor.MessageEnvelope{Message: message, Sender: sender})
 }
 
-// Retire tells the mailbox that its actor has stopped, so that further mail is
-// bounced. Every core does so by itself.
-func (a Address) Retire() { a.process.SendSystemMessage(nil, retire{}) }
-
+// retire tells the mailbox that its actor has stopped, so that further mail is bounced.
 type retire struct{}
 
 // mailbox is a core's. An idle core runs on its sender's goroutine, which saves two

@@ -57,8 +57,8 @@ func (p *Pacer) SetRanks(n int) {
 	p.rationed.Store(quota() < float64(min(n, Cores())))
 }
 
-// Crowded reports whether others have lately wanted the caller's core.
-func (p *Pacer) Crowded() bool { return p.crowded.Load() > 0 }
+// isCrowded reports whether others have lately wanted the caller's core.
+func (p *Pacer) isCrowded() bool { return p.crowded.Load() > 0 }
 
 // times returns how long it takes if every rank of the machine needs d, up to a crowd of 256.
 func (p *Pacer) times(d time.Duration) time.Duration {
@@ -101,11 +101,11 @@ func (w *Wait) Begin(p *Pacer) { *w = Wait{Work: w.Work, pacer: p} }
 // Pause comes between two polls. It reports false when it is time to park.
 func (w *Wait) Pause() bool {
 	w.polls++
-	return w.polls%pollsPerLook != 0 && !w.pacer.Crowded() || w.look()
+	return w.polls%pollsPerLook != 0 && !w.pacer.isCrowded() || w.look()
 }
 
 // Long reports whether the wait has lasted for some tens of polls, or is about to yield.
-func (w *Wait) Long() bool { return w.timed || w.pacer.Crowded() }
+func (w *Wait) Long() bool { return w.timed || w.pacer.isCrowded() }
 
 func (w *Wait) look() bool {
 	p, t := w.pacer, now()
@@ -113,7 +113,7 @@ func (w *Wait) look() bool {
 		w.timed, w.began, w.yielded, w.scheduled, w.left = true, t, t, t, p.budget()
 		pollers.Add(1)
 	}
-	if t-w.yielded < yieldEvery && !p.Crowded() {
+	if t-w.yielded < yieldEvery && !p.isCrowded() {
 		return true
 	}
 	const preempted = 10 * yieldEvery // any longer was not this thread's time
@@ -132,7 +132,7 @@ func (w *Wait) look() bool {
 		if p.times(turn) < slice { // for a larger crowd, parking costs more than a hog does
 			p.hogs.note(w.yielded, took-p.times(turn+w.Work)/time.Duration(Cores()), p.times(turn)/2)
 		}
-	} else if w.left -= took; p.Crowded() {
+	} else if w.left -= took; p.isCrowded() {
 		p.crowded.Add(-1)
 	}
 	return true

@@ -17,7 +17,6 @@ type Link interface {
 	Down() *mesh.Down
 	IsLocal() bool
 	Send(lane mesh.Lane, frame *wire.Frame, payload []byte)
-	SendNow(lane mesh.Lane, frame *wire.Frame, payload []byte)
 	NewStream() uint64
 	Stream(port *mesh.Port, lane mesh.Lane, stream uint64, frame *wire.Frame, payload []byte)
 	Share(stream uint64, frame *wire.Frame, payload []byte, content uint64) bool

@@ -142,8 +142,8 @@ func (t *Table) file(q *Request) {
 // Blocked counts the requests that wait for other ranks.
 func (t *Table) Blocked() int { return t.blocked }
 
-// Of returns the waiting requests of a group, or those of none, oldest first.
-func (t *Table) Of(g *groups.Group) (waiting []*Request) {
+// inGroup returns the waiting requests of a group, or those of none, oldest first.
+func (t *Table) inGroup(g *groups.Group) (waiting []*Request) {
 	if head := t.byGroup[g]; head != nil {
 		for q := head.next; q != head; q = q.next {
 			waiting = append(waiting, q)
@@ -161,14 +161,14 @@ func keyOf(g *groups.Group) uint64 {
 
 func (t *Table) all() (waiting []*Request) {
 	for g := range ordered.By(t.byGroup, keyOf) {
-		waiting = append(waiting, t.Of(g)...)
+		waiting = append(waiting, t.inGroup(g)...)
 	}
 	return waiting
 }
 
 // Forget is for a group that has closed. What still waits then belongs to none.
 func (t *Table) Forget(g *groups.Group) {
-	for _, q := range t.Of(g) {
+	for _, q := range t.inGroup(g) {
 		q.unlink()
 		q.View = nil
 		t.file(q)
@@ -222,7 +222,7 @@ func (t *Table) Fail(q *Request, err *messages.Error) {
 
 // FailGroup fails a group's requests, but for Close and the kinds to keep.
 func (t *Table) FailGroup(g *groups.Group, err *messages.Error, keep ...Kind) {
-	for _, q := range t.Of(g) {
+	for _, q := range t.inGroup(g) {
 		if q.Kind != Close && !slices.Contains(keep, q.Kind) {
 			t.Fail(q, err)
 		}
@@ -248,7 +248,7 @@ func (t *Table) FailCloses(err *messages.Error, stopping bool) {
 
 // AnswerAll gives one reply to the requests of a kind that belong to a group, or to none.
 func (t *Table) AnswerAll(g *groups.Group, kind Kind, reply messages.Reply) {
-	for _, q := range t.Of(g) {
+	for _, q := range t.inGroup(g) {
 		if q.Kind == kind {
 			t.Answer(q, reply)
 		}
@@ -257,7 +257,7 @@ func (t *Table) AnswerAll(g *groups.Group, kind Kind, reply messages.Reply) {
 
 // Review has a group's tasks look at the ranks that they wait for.
 func (t *Table) Review(g *groups.Group) {
-	for _, q := range t.Of(g) {
+	for _, q := range t.inGroup(g) {
 		if q.task != nil && !q.answered {
 			q.task.Review()
 		}

@@ -32,7 +32,7 @@ func Lead(listen string, nodes Span, to Outputs, env environ.Env, stderr io.Writ
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the job outlasts the reader of its log
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, Heeded(syscall.SIGINT, syscall.SIGTERM)...)
+	signal.Notify(signals, heeded(syscall.SIGINT, syscall.SIGTERM)...)
 	out := newConsole(stderr, stderr)
 	records, err := openRecords(to, "muster root --nodes "+nodes.String(), out)
 	if err != nil {

@@ -35,7 +35,7 @@ func ServeRoot(listen string, to Outputs, env environ.Env, stdout, stderr io.Wri
 			return err
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), Heeded(os.Interrupt, syscall.SIGTERM)...)
+	ctx, stop := signal.NotifyContext(context.Background(), heeded(os.Interrupt, syscall.SIGTERM)...)
 	defer stop()
 	out := newConsole(stderr, stderr)
 	records, err := openRecords(to, "muster root", out)

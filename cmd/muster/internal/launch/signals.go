@@ -43,10 +43,10 @@ func interruptIn(text string) (i interrupt, found bool) {
 	return i, noSignal == nil && noNode == nil
 }
 
-// Heeded returns those of the signals that this process was not started ignoring,
+// heeded returns those of the signals that this process was not started ignoring,
 // as it is under nohup or in the background of a script. Call it before Notify,
 // which would undo that, for the process's children too.
-func Heeded(signals ...os.Signal) []os.Signal {
+func heeded(signals ...os.Signal) []os.Signal {
 	return slices.DeleteFunc(signals, signal.Ignored)
 }
 
@@ -61,7 +61,7 @@ func (l *launcher) watchSignals() {
 		signal.Ignore(syscall.SIGQUIT)
 	}
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, append(Heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP), warnings...)...)
+	signal.Notify(signals, append(heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP), warnings...)...)
 	here := interrupt{Node: -1}
 	if l.headed {
 		here.On = identity{Host: l.host.name, PID: os.Getpid()}.String()
