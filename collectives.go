@@ -12,8 +12,8 @@ import (
 // All ranks must call a group's collectives in the same order; a different
 // operation, root or length poisons the group with [ErrMismatch]. A context that
 // ends before a collective does also poisons the group. After a wait of 2 s or
-// more, that error names the ranks that never entered. A machine with more than
-// 500 ranks needs up to 0.7 ms longer for each further one.
+// more, that error names the ranks that never entered. If more than 500 ranks
+// share a machine, that wait must be up to 0.7 ms longer for each further one.
 func (g *Group) Barrier(ctx context.Context) error {
 	var r lent
 	if r.run(ctx, g, collective.OfBytes(collective.Barrier, 0, nil)) {

@@ -22,6 +22,7 @@ import (
 // MUSTER_ID, if that is set. Otherwise rank 0 hosts it, with MUSTER_SECRET, at
 // MUSTER_ADDR, NCCL_COMM_ID or the address that torchrun or srun implies.
 //
+// MUSTER_RANK=any gives [AnyRank].
 // MUSTER_ENCRYPT=1 encrypts the ID, whichever way it was found.
 //
 // Where the launcher names the job, the ID remembers that name, and processes of

@@ -27,10 +27,11 @@ type member struct {
 	attached bool
 }
 
-// Join checks in at the root and returns the world group once every rank has.
-// Ranks and root may start in any order. The context bounds the joining only;
-// without a deadline, Join gives up after 10 minutes. Its error then names the
-// missing ranks, or is [ErrNoRoot].
+// Join checks in at the root and returns the world group once every rank has, or
+// once [Config.MinSize] of them have waited for the rest. Ranks and root may start
+// in any order. The context bounds the joining only; without a deadline, Join gives
+// up after 10 minutes, unless it waits as a spare. Its error then names the missing
+// ranks, or is [ErrNoRoot].
 func Join(ctx context.Context, cfg Config) (*Group, error) {
 	if cfg.Proxy != nil && cfg.System == nil { // a PID means nothing in another system
 		return nil, fault.In("join", 0, fault.Invalid("Proxy needs System, the actor system in which it runs"))
@@ -69,10 +70,10 @@ func Attach(ctx context.Context, system *actor.ActorSystem, pid *actor.PID) (*Gr
 }
 
 // Rejoin closes the world group and its splits, and returns the next epoch once
-// every rank is present again. Peers that are still in this epoch get
+// that has formed, as in [Join]. Peers that are still in this epoch get
 // [ErrLost]. It fails at once if a rank has closed or the job was ended, and with
-// [ErrEvicted] if another process has taken this one's place. After an error
-// nothing is left open. Under [Run], which rejoins by itself, it is refused.
+// [ErrEvicted] if this process has lost its seat. After an error nothing is left
+// open. Under [Run], which rejoins by itself, it is refused.
 func (g *Group) Rejoin(ctx context.Context) (*Group, error) {
 	if !g.world {
 		return nil, fault.In("rejoin", 0, fault.Invalid("only the world group can rejoin"))

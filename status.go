@@ -12,7 +12,7 @@ import (
 func Status(ctx context.Context, id ID) (*Report, error) { return Inspector{ID: id}.Status(ctx) }
 
 // Stacks returns the stacks of all goroutines in a rank's process, as its proxy
-// has collected them.
+// has collected them. The rank is given by its seat.
 func Stacks(ctx context.Context, id ID, rank int) ([]byte, error) {
 	return Inspector{ID: id}.Stacks(ctx, rank)
 }

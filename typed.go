@@ -52,8 +52,8 @@ func Gather[T Number](ctx context.Context, g *Group, to int, mine []T) ([][]T, e
 	return partsOf[T](g.collect(ctx, id, request))
 }
 
-// Scatter returns a copy of this rank's one of the parts of rank from, which has a
-// part of any length for each rank. Other ranks' parts are ignored.
+// Scatter returns, on rank i, a copy of the parts[i] that rank from has given. The
+// parts may have any lengths. Other ranks' parts are ignored.
 func Scatter[T Number](ctx context.Context, g *Group, from int, parts [][]T) ([]T, error) {
 	id := g.member.nextID()
 	request := messages.Scatter{ID: id, Group: g.info.ID, From: from, Parts: messages.PartsOf(parts)}

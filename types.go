@@ -10,15 +10,15 @@ type (
 	// ID names a job: the address of its root and a secret. Its Token method
 	// shows the secret; String and all formatting hide it.
 	ID = messages.ID
-	// Member says who holds a rank: its world Rank, Host, PID and Addr, and
-	// Since, its first epoch.
+	// Member says who holds a rank: Rank, which is its seat, Host, PID and Addr,
+	// and Since, its first epoch.
 	Member = messages.Member
 	// Message is what a receive returns: From, Tag and Data.
 	Message = messages.Message
 	// Handler serves one method of a rank's proxy.
 	Handler = messages.Handler
-	// Error is what a failed call returns, as an *Error. Its Ranks are the world
-	// ranks at fault, ascending.
+	// Error is what a failed call returns, as an *Error. Its Ranks are the seats
+	// at fault, ascending.
 	Error = messages.Error
 	// Report is a snapshot of a job, with a verdict on what holds it up.
 	Report = messages.Report

@@ -56,7 +56,7 @@ type Error struct {
 	Op string
 	// Seq numbers a collective within its group, from 1. It is 0 otherwise.
 	Seq uint64
-	// Ranks are the world ranks at fault, ascending, if any are known.
+	// Ranks are the seats at fault, ascending, if any are known.
 	Ranks []int
 	// Err says what happened, and matches the kinds of error that apply.
 	Err error

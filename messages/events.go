@@ -23,7 +23,7 @@ type Listening struct {
 	Err error
 }
 
-// Formed tells a root actor's parent that every rank has checked in.
+// Formed tells a root actor's parent that an epoch has formed.
 type Formed struct{ Epoch uint64 }
 
 // Finished tells a root actor's parent that every rank has entered an epoch's Finish.

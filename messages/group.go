@@ -51,6 +51,6 @@ type Message struct {
 	Data []byte
 }
 
-// Handler serves one method of a rank's proxy. From is the caller's world
-// rank. The context ends when the call is cancelled or its group ends.
+// Handler serves one method of a rank's proxy. From is the caller's seat.
+// The context ends when the call is cancelled or its group ends.
 type Handler func(ctx context.Context, from int, request []byte) ([]byte, error)

@@ -48,7 +48,7 @@ type Parts struct {
 	bytes [][]byte
 }
 
-// PartsOf returns a view of each part, not a copy. It keeps the type even of none.
+// PartsOf returns a view of each part, not a copy. It records T even if there is no part.
 func PartsOf[T Number](parts [][]T) Parts {
 	bytes := make([][]byte, len(parts))
 	for i, part := range parts {
@@ -63,9 +63,9 @@ func (p Parts) Kind() reflect.Kind { return p.kind }
 // Bytes returns the memory of each part.
 func (p Parts) Bytes() [][]byte { return p.bytes }
 
-// ValuesOf returns the whole numbers in data. The Data and Parts that a typed
-// collective fills are aligned for its type, and for those it is a view. Data that
-// is not aligned is copied.
+// ValuesOf returns data as values of T, without any bytes left over at the end. It is
+// a view if data is aligned for T, as what a typed collective puts in a Reply is, and
+// otherwise a copy.
 func ValuesOf[T Number](data []byte) []T {
 	first, count := unsafe.Pointer(unsafe.SliceData(data)), len(data)/int(unsafe.Sizeof(T(0)))
 	switch {

@@ -87,7 +87,7 @@ type Wait struct {
 	Seq uint64 `json:"seq,omitempty"`
 	// Tag is that of a send or receive, perhaps AnyTag.
 	Tag int `json:"tag"`
-	// For holds up to 64 world ranks that the call waits for. It is empty in a
+	// For holds up to 64 seats that the call waits for. It is empty in a
 	// receive from any rank. In a collective it holds the ranks not known to
 	// have entered or, for the first second, those whose data it needs next.
 	For   []int     `json:"for,omitempty"`

@@ -15,7 +15,7 @@ var ErrCannotStart = errors.New("cannot start")
 // sends it to its parent.
 type Fail struct{ Err error }
 
-// Work has the actor of a supervisor.Worker begin its work in an epoch. Its sender is the
+// Work tells the actor of a supervisor.Worker to begin in an epoch. Its sender is the
 // rank actor. Every request of the epoch before has been answered by then.
 type Work struct {
 	// Group is the world group.

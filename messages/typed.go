@@ -1,8 +1,5 @@
 package messages
 
-// The typed collectives check that all ranks give one type of number. Read what
-// they put in a Reply with [ValuesOf].
-
 // Reduce combines every rank's Values, element by element, into those of rank To.
 // The other ranks' stay as they are.
 type Reduce struct {
@@ -37,7 +34,7 @@ type Gather struct {
 	Values Numbers
 }
 
-// Scatter fills each rank's Reply.Data with its one of the Parts of rank From. Of
+// Scatter fills the Reply.Data of rank i with part i of rank From's Parts. Of
 // the other ranks' Parts, only the type counts.
 type Scatter struct {
 	ID    RequestID
@@ -46,7 +43,7 @@ type Scatter struct {
 	Parts Parts
 }
 
-// AllToAll sends each rank its one of Parts, and fills Reply.Parts with what each
+// AllToAll sends part i of Parts to rank i, and fills Reply.Parts with what each
 // rank has sent to this one.
 type AllToAll struct {
 	ID    RequestID

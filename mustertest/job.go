@@ -155,8 +155,8 @@ func (j *Job) logf(format string, args ...any) {
 	}
 }
 
-// Wait returns nil once every rank's Main has, and otherwise why the job has failed. If
-// the job outlasts Config.Timeout, Wait fails the test with what `muster status` would say.
+// Wait returns nil once every rank's Main has returned nil, or else why the job has failed.
+// If the job outlasts Config.Timeout, Wait fails the test with what "muster status" says.
 func (j *Job) Wait() error {
 	j.t.Helper()
 	select {

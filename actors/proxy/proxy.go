@@ -34,7 +34,7 @@ type Call struct {
 	// Context ends when the call is cancelled or its group ends. No answer is needed
 	// after that.
 	Context context.Context
-	// From is the caller's world rank.
+	// From is the caller's seat.
 	From   int
 	Method string
 	// Request is the proxy's to keep.
