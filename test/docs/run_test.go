@@ -4,6 +4,7 @@ package docs_test
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,20 +19,21 @@ import (
 const (
 	module = "github.com/muster/muster"
 	here   = "test/docs"
+	// rootAddr is where the guide starts a root. A real job may have that port.
+	rootAddr = "127.0.0.1:29400"
 )
 
 // testedIn names the package whose tests run a page's commands. Most need
 // launchers or hosts of their own.
 var testedIn = map[string]string{
-	"README.md":           here,
-	"docs/guide.md":       here,
-	"docs/checkpoints.md": here,
-	"docs/actors.md":      here,
-	"docs/command.md":     "cmd/muster",
-	"docs/run.md":         "cmd/muster",
-	"docs/monitoring.md":  "cmd/muster",
-	"docs/launchers.md":   "test/cluster",
-	"docs/networking.md":  "test/cluster",
+	"README.md":          here,
+	"docs/guide.md":      here,
+	"docs/actors.md":     here,
+	"docs/command.md":    "cmd/muster",
+	"docs/run.md":        "cmd/muster",
+	"docs/monitoring.md": "cmd/muster",
+	"docs/launchers.md":  "test/cluster",
+	"docs/networking.md": "test/cluster",
 }
 
 // standIns replace the commands that a test cannot run as they are.
@@ -86,10 +88,18 @@ func TestProgramsAndCommandsRun(t *testing.T) {
 			for _, s := range standIns {
 				script = regexp.MustCompile(s.pattern).ReplaceAllString(script, s.with)
 			}
+			script = strings.ReplaceAll(script, rootAddr, unusedAddr(t))
 			want, _ := take("text")
 			wantLines(t, shell(t, dir, script), want)
 		}
 	})
+}
+
+func unusedAddr(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	return listener.Addr().String()
 }
 
 // newModule puts a program outside this module, where internal packages are out
