@@ -3,8 +3,6 @@ package netio
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"net"
 	"os"
@@ -17,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/random"
 	"github.com/muster/muster/messages"
 )
 
@@ -90,11 +89,9 @@ func NewEndpoint(cfg Config) (*Endpoint, error) {
 	if id := cfg.ID; id.Encrypted() && id.Secret() == "" && id.Addr() != "" {
 		return nil, errNoSecret
 	}
-	var random [8]byte
-	rand.Read(random[:])
 	e := &Endpoint{
 		cfg:      cfg,
-		number:   binary.LittleEndian.Uint64(random[:]) | 1,
+		number:   random.Uint64() | 1,
 		user:     os.Geteuid(),
 		log:      logging.New(cfg.Logger),
 		dropLog:  cfg.Logger.Sample(zerolog.LevelSampler{DebugSampler: fewLines(), WarnSampler: fewLines()}),

@@ -9,13 +9,6 @@ import (
 	"github.com/muster/muster"
 )
 
-func worldRanks(g *muster.Group) (ranks []int) {
-	for rank := range g.Size() {
-		ranks = append(ranks, g.Member(rank).Rank)
-	}
-	return ranks
-}
-
 // subset returns each listed rank's view, in the order listed.
 func subset(t *testing.T, groups []*muster.Group, tag int, ranks ...int) (views []*muster.Group) {
 	t.Helper()
@@ -32,7 +25,7 @@ func TestSubsetIsNumberedAsGiven(t *testing.T) {
 	views := subset(t, groups, 0, 4, 0, 3)
 	for i, view := range views {
 		equal(t, "rank", view.Rank(), i)
-		equal(t, "members", worldRanks(view), []int{4, 0, 3})
+		equal(t, "members", seatsOf(view), []int{4, 0, 3})
 	}
 	each(t, views, func(g *muster.Group) error { return everyCollective(ctx, g, 100) })
 	must(t, views[0].Send(ctx, 2, 1, nil))
@@ -41,7 +34,7 @@ func TestSubsetIsNumberedAsGiven(t *testing.T) {
 	equal(t, "sender", m.From, 0)
 
 	nested := subset(t, views, 0, 2, 0)
-	equal(t, "members of a subset's subset", worldRanks(nested[0]), []int{3, 4})
+	equal(t, "members of a subset's subset", seatsOf(nested[0]), []int{3, 4})
 	healthy(ctx, t, nested...)
 }
 
@@ -90,10 +83,10 @@ func TestSubsetSharesItsParentsFate(t *testing.T) {
 func TestLocalIsTheSubsetOnThisHost(t *testing.T) {
 	ctx, groups := form(t, 6, onHosts("abacab"))
 	for rank, want := range [][]int{{0, 2, 4}, {1, 5}, {0, 2, 4}, {3}, {0, 2, 4}, {1, 5}} {
-		equal(t, "local ranks", worldRanks(groups[rank].Local()), want)
+		equal(t, "local ranks", seatsOf(groups[rank].Local()), want)
 	}
 	each(t, groups, func(g *muster.Group) error { return everyCollective(ctx, g.Local(), 10) })
-	equal(t, "local ranks of a split", worldRanks(split(ctx, t, groups, parity)[5].Local()), []int{1, 5})
+	equal(t, "local ranks of a split", seatsOf(split(ctx, t, groups, parity)[5].Local()), []int{1, 5})
 }
 
 func TestSplitOrdersByKeyThenRank(t *testing.T) {
@@ -108,7 +101,7 @@ func TestSplitOrdersByKeyThenRank(t *testing.T) {
 			if err != nil || part == nil && colors[g.Rank()] == muster.NoColor {
 				return err
 			}
-			if got := worldRanks(part); fmt.Sprint(got) != fmt.Sprint(want[colors[g.Rank()]]) || got[part.Rank()] != g.Rank() || part.Epoch() != 1 {
+			if got := seatsOf(part); fmt.Sprint(got) != fmt.Sprint(want[colors[g.Rank()]]) || got[part.Rank()] != g.Rank() || part.Epoch() != 1 {
 				err = fmt.Errorf("rank %d of %v in epoch %d", part.Rank(), got, part.Epoch())
 			}
 			return errors.Join(err, everyCollective(j.ctx, part, 33), part.Close())
@@ -138,7 +131,7 @@ func TestSplitOutlivesItsParent(t *testing.T) {
 	singles := split(ctx, t, halves, parity)
 	each(t, halves, (*muster.Group).Close)
 	for rank, g := range singles {
-		equal(t, "members", worldRanks(g), []int{rank})
+		equal(t, "members", seatsOf(g), []int{rank})
 		healthy(ctx, t, g)
 	}
 }
@@ -146,7 +139,7 @@ func TestSplitOutlivesItsParent(t *testing.T) {
 func TestSplitOfASubset(t *testing.T) {
 	ctx, groups := form(t, 4)
 	parts := split(ctx, t, subset(t, groups, 0, 3, 1, 0), parity)
-	equal(t, "members", worldRanks(parts[0]), []int{3, 0})
+	equal(t, "members", seatsOf(parts[0]), []int{3, 0})
 	healthy(ctx, t, parts...)
 	healthy(ctx, t, groups...)
 }

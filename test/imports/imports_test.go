@@ -38,7 +38,7 @@ var layers = []struct {
 	{[]string{"internal"}, true},
 	{[]string{"netio"}, false},
 	{[]string{"internal/tlsconn"}, false},
-	{[]string{"messages", "internal/pool", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue"}, false},
+	{[]string{"messages", "internal/pool", "internal/wire", "internal/limits", "internal/logging", "internal/runqueue", "internal/random"}, false},
 	{[]string{"internal/origin", "internal/hidden"}, false},
 }
 

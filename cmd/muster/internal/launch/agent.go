@@ -71,14 +71,7 @@ func (a *agent) obey(ctx context.Context, g *muster.Group) (outcome, error) {
 		if err != nil {
 			return outcome{}, err
 		}
-		a.console.say(o.Notes...)
-		a.records.Hear(o.History)
-		for _, s := range o.Stacks {
-			a.host.saveStacks(s)
-		}
-		if o.Interrupt != nil {
-			a.cancel(*o.Interrupt)
-		}
+		a.takeNews(o.Notes, o.History, o.Stacks, o.Interrupt)
 		if o.Outcome != nil {
 			return *o.Outcome, nil
 		}

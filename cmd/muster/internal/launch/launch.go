@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
 	"github.com/muster/muster/internal/environ"
 	"github.com/muster/muster/internal/limits"
@@ -162,5 +163,17 @@ func (l *launcher) list(id messages.ID, size int) {
 func (l *launcher) unlist() {
 	if l.listing != nil {
 		l.listing.Remove()
+	}
+}
+
+// takeNews acts on what a coordinator or a head has sent besides its orders for processes.
+func (l *launcher) takeNews(notes []string, page *history.Page, evicted []stacks, stop *interrupt) {
+	l.console.say(notes...)
+	l.records.Hear(page)
+	for _, s := range evicted {
+		l.host.saveStacks(s)
+	}
+	if stop != nil {
+		l.cancel(*stop)
 	}
 }

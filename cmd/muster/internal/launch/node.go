@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/root"
 	"github.com/muster/muster/actors/supervisor"
+	"github.com/muster/muster/internal/hidden"
 	"github.com/muster/muster/internal/process"
 	"github.com/muster/muster/netio"
 )

@@ -248,14 +248,7 @@ func (w *worker) meet(link *uplink.Link, head string) (err error) {
 }
 
 func (w *worker) obey(o headOrders) {
-	w.console.say(o.Notes...)
-	w.records.Hear(o.History)
-	for _, s := range o.Stacks {
-		w.host.saveStacks(s)
-	}
-	if o.Interrupt != nil {
-		w.cancel(*o.Interrupt)
-	}
+	w.takeNews(o.Notes, o.History, o.Stacks, o.Interrupt)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if o.Memory != nil && o.Outcome == nil {
