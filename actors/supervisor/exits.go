@@ -27,7 +27,7 @@ func (q *exitQueue) flush(ctx actor.Context) {
 	}
 	q.flushing, q.queued = q.queued, nil
 	if q.s.root.pid == nil {
-		q.judge(ctx)
+		q.flushed(ctx)
 	} else {
 		q.s.tellRoot(ctx, rootctl.Flush{})
 	}
@@ -36,7 +36,9 @@ func (q *exitQueue) flush(ctx actor.Context) {
 // flushed takes in the root's answer.
 func (q *exitQueue) flushed(ctx actor.Context) {
 	q.judge(ctx)
-	q.flush(ctx)
+	if q.flush(ctx); q.s.pool != nil {
+		q.s.pool.settle(ctx)
+	}
 }
 
 func (q *exitQueue) judge(ctx actor.Context) {
@@ -47,7 +49,8 @@ func (q *exitQueue) judge(ctx actor.Context) {
 	}
 }
 
-// judgeAll is for when the root's answer will not come, or cannot be waited for.
+// judgeAll is for when the root's answer will not come, or cannot be waited for. The caller
+// settles a pool.
 func (q *exitQueue) judgeAll(ctx actor.Context) {
 	q.flushing, q.queued = append(q.flushing, q.queued...), nil
 	q.judge(ctx)

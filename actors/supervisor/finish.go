@@ -7,10 +7,6 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// afterFinish says why RestartFailed gives up once an epoch has finished. What the
-// member had made of that work has died with it, and nobody will do the work again.
-const afterFinish = "the work had finished, so no replacement can take part in it"
-
 func (s *supervisor) finishedIn(ctx actor.Context, m messages.Finished) {
 	if m.Epoch <= s.startedOver {
 		return // the news has trailed the exit of all that took part

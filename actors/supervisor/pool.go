@@ -23,17 +23,17 @@ type pool struct {
 	s      *supervisor
 	ledger *ledger.Ledger
 
-	last      incident
-	lost      []messages.MemberExited
-	early     []messages.MemberExited // ended with nil, which is a loss if the job goes on
-	closedIn  uint64                  // the last epoch that a member has closed
-	succeeded bool
+	lastCharge charge
+	lost       []messages.MemberExited // for the verdict
+	early      []messages.MemberExited // ended with nil, which is a loss if the job goes on
+	closedIn   uint64                  // the last epoch that a member has closed
+	succeeded  bool
 
-	supplied bool
+	supplied bool // its Member is a poolctl.Supplier, which has that much patience
 	patience time.Duration
-	// enough counts the times that MinSize has been reached, and short is set between them.
-	enough int
-	short  bool
+	// enough counts the looks that have found MinSize, and inShortage is set if the last did not.
+	enough     int
+	inShortage bool
 }
 
 func newPool(s *supervisor) *pool {
@@ -58,12 +58,6 @@ func (p *pool) begin(ctx actor.Context) {
 // receive reports whether the message was one for a pool.
 func (p *pool) receive(ctx actor.Context) bool {
 	switch m := ctx.Message().(type) {
-	case exited:
-		if p.s.exits.add(ctx, m); p.s.exits.flushing != nil {
-			return true
-		}
-	case rootctl.Flushed:
-		p.s.exits.flushed(ctx)
 	case rootctl.Seated:
 		p.seated(ctx, m)
 	case rootctl.Released:
@@ -144,6 +138,7 @@ func (p *pool) adopt(ctx actor.Context, m poolctl.Adopt) {
 	}
 }
 
+// seated takes in who is in an epoch, and tells the parent what has changed.
 func (p *pool) seated(ctx actor.Context, m rootctl.Seated) {
 	s := p.s
 	for _, holder := range m.Members {
@@ -215,14 +210,16 @@ func (p *pool) closed(ctx actor.Context, epoch uint64) {
 // closing reports whether the members are closing the last epoch.
 func (p *pool) closing() bool { return p.closedIn != 0 && p.closedIn == p.ledger.Epoch() }
 
+func (p *pool) tooFew() bool { return p.ledger.Left() < p.s.cfg.minSize() }
+
 // watchShortage ends a supplied gang that stays below MinSize for all of its patience.
 func (p *pool) watchShortage(ctx actor.Context) {
-	s, wasShort := p.s, p.short
-	if p.short = p.ledger.Left() < s.cfg.minSize(); !p.short {
+	s, watched := p.s, p.inShortage
+	if p.inShortage = p.tooFew(); !p.inShortage {
 		p.enough++
 		return
 	}
-	if wasShort || p.patience == 0 || p.enough == 0 && p.ledger.Epoch() == 0 {
+	if watched || p.patience == 0 || p.enough == 0 && p.ledger.Epoch() == 0 {
 		return
 	}
 	enough := p.enough
@@ -230,7 +227,7 @@ func (p *pool) watchShortage(ctx actor.Context) {
 		if p.enough == enough && !s.finished && !s.root.whole {
 			s.cancel(ctx, fault.New(messages.ErrLost, nil, "%s, and none came within %v", p.shortage(), p.patience))
 		} else if p.enough == enough { // the others may only be slow to tell of themselves
-			p.short = false
+			p.inShortage = false
 			p.watchShortage(ctx)
 		}
 	})

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,8 +19,8 @@ import (
 // maxLost bounds Verdict.Lost. The earliest go first.
 const maxLost = 4096
 
-// incident is the last one that a pool has been charged for.
-type incident struct {
+// A charge is an incident that has counted against a pool's budget.
+type charge struct {
 	epoch uint64 // in which the first to fail last held a seat
 	at    time.Time
 }
@@ -61,7 +60,7 @@ func (p *pool) exited(ctx actor.Context, l *life, exit messages.MemberExited) {
 		// The work was finished without it, so its incident counts but cannot end the gang.
 		p.noteLost(exit)
 		if now := time.Now(); kind == ledger.Failed && !p.follows(l, now) && s.budget.Charge(now) {
-			p.last = incident{start.Epoch, now}
+			p.lastCharge = charge{start.Epoch, now}
 		}
 	case s.phase != running:
 		if held || !exit.Stopped {
@@ -88,12 +87,12 @@ func (p *pool) noteLost(exit messages.MemberExited) {
 // formed again before an exit is known, so members go by the epoch that lost them.
 func (p *pool) follows(l *life, now time.Time) bool {
 	switch {
-	case p.last.at.IsZero() || l.attempt >= p.s.budget.Attempt():
+	case p.lastCharge.at.IsZero() || l.attempt >= p.s.budget.Attempt():
 		return false
 	case l.entry.Epoch == 0:
-		return now.Sub(p.last.at) < restart.Aftermath
+		return now.Sub(p.lastCharge.at) < restart.Aftermath
 	}
-	return l.entry.Epoch == p.last.epoch
+	return l.entry.Epoch == p.lastCharge.epoch
 }
 
 // failed applies the policy to a start that has failed by itself, or else with its machine.
@@ -103,7 +102,7 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 	if byItself && !replaced {
 		p.ledger.Forgo(l.slot)
 	}
-	follows, short := p.follows(l, now), p.ledger.Left() < s.cfg.minSize() && !s.finished
+	follows, tooFew := p.follows(l, now), p.tooFew() && !s.finished
 	aside := !held && s.root.whole // it has no bearing on the epoch at work
 	if !aside {
 		if !follows && s.incident.Failed() && !slices.ContainsFunc(s.lives.inOrder(), s.straggles) {
@@ -112,26 +111,26 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 		s.incident.Exited(exit)
 		s.root.whole = s.root.whole && !held
 	}
-	charged := !follows && (byItself || short)
+	charged := !follows && (byItself || tooFew)
 	switch {
 	case errors.Is(exit.Err, messages.ErrCannotStart):
-		s.gaveUp = "a restart would not help"
+		s.gaveUp = cannotStart
 	case held && s.finished:
 		s.gaveUp = afterFinish
 	case s.root.ended && !s.finished, held && p.closing() && len(p.ledger.Done()) > 0:
 		s.gaveUp = s.finishers().reason()
-	case short && !p.supplied:
+	case tooFew && !p.supplied:
 		s.gaveUp = p.shortage() + ", but none will be started"
 	case charged && !s.budget.Charge(now):
-		s.gaveUp = fmt.Sprintf("the restart limit of %d is reached", s.cfg.MaxRestarts)
+		s.gaveUp = s.cfg.limitReached()
 	default:
 		if charged {
-			p.last = incident{l.entry.Epoch, now}
+			p.lastCharge = charge{l.entry.Epoch, now}
 		}
 		if charged && p.supplied {
 			emit(ctx, poolctl.Charged{Incidents: s.budget.Attempt()})
 		}
-		if replaced {
+		if replaced { // or else the gang shrinks, which is up to the root
 			p.replace(ctx, l.slot, exit, follows)
 		}
 		s.watchStranded(ctx)
@@ -190,5 +189,5 @@ func (p *pool) conclude(ctx actor.Context, success bool) {
 
 // stranded reports whether no further epoch can form.
 func (p *pool) stranded() bool {
-	return p.s.finished && len(p.ledger.Done()) > 0 || !p.supplied && p.ledger.Left() < p.s.cfg.minSize()
+	return p.s.finished && len(p.ledger.Done()) > 0 || !p.supplied && p.tooFew()
 }

@@ -13,6 +13,17 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// Reasons to give up.
+const (
+	cannotStart = "a restart would not help"
+	// What a member had made of finished work has died with it, and nobody will do that again.
+	afterFinish = "the work had finished, so no replacement can take part in it"
+)
+
+func (c *Config) limitReached() string {
+	return fmt.Sprintf("the restart limit of %d is reached", c.MaxRestarts)
+}
+
 func (s *supervisor) ending() bool { return s.gaveUp != "" || s.cancelled != nil }
 
 // stopAfterFailure stops every member, but first hears from the group who left it
@@ -75,7 +86,7 @@ func (s *supervisor) allStopped(ctx actor.Context) {
 	}
 	if !s.ending() && s.pool == nil {
 		if culprit, _ := s.incident.Judge(); errors.Is(culprit.Err, messages.ErrCannotStart) {
-			s.gaveUp = "a restart would not help"
+			s.gaveUp = cannotStart
 		}
 	}
 	if s.ending() || s.pool != nil {

@@ -59,7 +59,7 @@ type supervisor struct {
 	done  []int // the ranks of a fixed gang that have finished their work in this attempt
 
 	budget   *restart.Budget
-	incident restart.Incident
+	incident restart.Incident // the evidence on who is to blame
 	// unexplained is set while the stopping of members waits for the group to say
 	// who left it first.
 	unexplained bool
