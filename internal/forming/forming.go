@@ -86,12 +86,12 @@ type Decision struct {
 
 // Decide says whether an epoch forms now.
 func Decide(job *Job, now time.Time) Decision {
-	if running := job.seats(func(s *Seat) bool { return s.Member == Running }); running != nil {
+	if running := job.seatsWhere(func(s *Seat) bool { return s.Member == Running }); running != nil {
 		return Decision{Why: running.Named() + " to rejoin"}
 	}
-	d := Decision{Seating: job.seat(func(s *Seat) bool { return s.Member == Rejoined }, time.Time{})}
+	d := Decision{Seating: job.nextSeating(func(s *Seat) bool { return s.Member == Rejoined }, time.Time{})}
 	byNumber := job.allClaimedByNumber()
-	absent := job.seats(func(s *Seat) bool { return s.Member == Absent })
+	absent := job.seatsWhere(func(s *Seat) bool { return s.Member == Absent })
 	switch why, until := job.mayBeElsewhere(absent, now); {
 	case len(d.Members) < job.MinSize:
 		d.Why = fmt.Sprintf("%d more, since an epoch needs %d ranks", job.MinSize-len(d.Members), job.MinSize)
@@ -101,7 +101,7 @@ func Decide(job *Job, now time.Time) Decision {
 		d.Why, d.RetryAt = absent.Named()+" to dial again, since the root is new or was paused", job.RedialUntil
 	case len(d.Members) >= job.Target, job.Resizing && !job.hasLost():
 		d.Form = true
-	default:
+	default: // short
 		due := job.quorumSince(d.Members).Add(job.VacancyTimeout)
 		if d.Form = !now.Before(due); !d.Form {
 			d.Why, d.RetryAt = fmt.Sprintf("%d more for another %v, and then going on with %d ranks",
@@ -173,10 +173,10 @@ func Resize(job *Job, now time.Time) (next Seating, retryAt time.Time) {
 			retryAt = at
 		}
 	}
-	return job.seat(func(s *Seat) bool { return s.Member != NoMember }, now), retryAt
+	return job.nextSeating(func(s *Seat) bool { return s.Member != NoMember }, now), retryAt
 }
 
-func (job *Job) seats(match func(*Seat) bool) ranges.Set {
+func (job *Job) seatsWhere(match func(*Seat) bool) ranges.Set {
 	var seats []int
 	for i := range job.Seats {
 		if match(&job.Seats[i]) {

@@ -21,9 +21,9 @@ type Seating struct {
 	Arrivals, Departures []int
 }
 
-// seat works out the next epoch from the members that stay. Unless now is zero, it
+// nextSeating works out the next epoch from the members that stay. Unless now is zero, it
 // leaves the seats that back off vacant.
-func (job *Job) seat(stays func(*Seat) bool, now time.Time) Seating {
+func (job *Job) nextSeating(stays func(*Seat) bool, now time.Time) Seating {
 	var staying []int
 	for i := range job.Seats {
 		if stays(&job.Seats[i]) {

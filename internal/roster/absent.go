@@ -25,7 +25,7 @@ func (f *former) reportAbsent(now time.Time) {
 	if f.rejoinedAt.IsZero() || f.rejoinTimeout == 0 || f.counts[waiting] == 0 || l.number != f.epoch || f.absentReported == l.number {
 		return
 	}
-	if f.elastic() && (l.living == nil || !l.own && l.table == nil) {
+	if f.elastic() && (l.living == nil || !l.own && l.foreignTable == nil) {
 		return // a member may be here as a spare, or on a launcher that has yet to come
 	}
 	since := f.rejoinedAt
@@ -57,9 +57,9 @@ func (f *former) seemsFrozen(rank int) (_ messages.Member, frozen bool) {
 		return s.holder.member(), blamed && s.state == running && s.silence == ""
 	case l.incumbents[rank].incarnation != 0: // it has been here, and another has its seat
 		return messages.Member{}, false
-	case l.table != nil:
-		if number, listed := l.table.Number(rank); listed {
-			return l.table.Members[number], true
+	case l.foreignTable != nil:
+		if number, listed := l.foreignTable.Number(rank); listed {
+			return l.foreignTable.Members[number], true
 		}
 	}
 	return messages.Member{Rank: rank, Since: l.number}, s.holder == nil

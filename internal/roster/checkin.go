@@ -46,6 +46,8 @@ type conflict struct {
 func veteran(c *claim) bool  { return c.GetEpoch() > 0 }
 func newcomer(c *claim) bool { return !veteran(c) }
 
+func (c *claim) makeNewcomer() { c.Since, c.Epoch = 0, 0 }
+
 func (c *claim) minSize() int { return int(cmp.Or(c.GetMinSize(), c.GetSize())) }
 
 // blame returns the seats of those claims that have one.
@@ -88,7 +90,7 @@ func (r *admission) checkIn(c *claim, now time.Time) {
 
 // reshape reports whether a claim to another Size or MinSize prevails.
 func (r *admission) reshape(c *claim, now time.Time) bool {
-	if other := r.anyClaim(); other != nil && (r.epoch > 0 || r.counts[waiting]+len(r.lobby.spares) > 0) {
+	if other := r.anyClaim(); other != nil && (r.epoch > 0 || r.waiters() > 0) {
 		refusal := disagreement(other, c)
 		if r.epoch > 0 || newcomer(c) {
 			r.reject(c, refusal, now)
@@ -157,7 +159,7 @@ func (r *admission) place(c *claim, now time.Time) {
 		return
 	}
 	if c.epochID != 0 {
-		r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+		r.tellLeftBehind(c)
 		return
 	}
 	if c.GetAnySeat() || r.seats[c.rank].heldByAnyRank() {
@@ -166,7 +168,7 @@ func (r *admission) place(c *claim, now time.Time) {
 		return
 	}
 	if s := &r.seats[c.rank]; !s.live() || s.holder.GetIncarnation() == c.GetIncarnation() {
-		c.Since, c.Epoch = 0, 0 // one that was left out comes back as a newcomer
+		c.makeNewcomer() // one that was left out comes back as a newcomer
 	}
 	r.claimSeat(c, now)
 }
@@ -198,12 +200,12 @@ func (r *admission) unseatLeftOut() {
 		switch c := s.holder; {
 		case r.lineage.isMember(c) || !r.elastic():
 		case s.state == running:
-			r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+			r.tellLeftBehind(c)
 			r.vacate(s)
 		case c.GetAnySeat():
 			r.demote(s)
 		default:
-			c.Since, c.Epoch = 0, 0
+			c.makeNewcomer()
 		}
 	}, waiting, running)
 }
@@ -218,7 +220,7 @@ func (r *admission) reject(c *claim, refusal *wire.Refusal, now time.Time) {
 }
 
 func (r *admission) exhausted(err error, now time.Time) {
-	if r.counts[waiting]+len(r.lobby.spares) == 0 || r.elastic() && r.healthy() {
+	if r.waiters() == 0 || r.elastic() && r.healthy() {
 		return
 	}
 	refusal := fault.Refusal(wire.Refusal_REJECTED, nil, "the root cannot take more ranks: %v; %d ranks need %d",
@@ -321,7 +323,7 @@ func (r *admission) resume(s *seat, c *claim) {
 	}
 	switch {
 	case c.epochID != r.epochID:
-		r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
+		r.tellLeftBehind(c)
 	case r.poison != nil:
 		r.sendPoison(c.addr, c.epochID, r.poison)
 	}

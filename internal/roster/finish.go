@@ -1,10 +1,11 @@
 package roster
 
 import (
+	"slices"
+
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
-	"slices"
 )
 
 // finish is what the root knows of the last epoch in which every rank's work came to

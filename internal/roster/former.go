@@ -46,9 +46,8 @@ type former struct {
 	resumedAt      time.Time // after the root's last pause
 	absentReported uint64    // the last epoch for which that was done
 	nextDecision   time.Time
-	hastened       int            // since the last that was due
-	resize         string         // why the next epoch would differ from a healthy one
-	lineup         rootctl.Lineup // of the last epoch that it has formed
+	hastened       int    // since the last that was due
+	resize         string // why the next epoch would differ from a healthy one
 }
 
 func (f *former) setPlan(plan rootctl.Plan) {
@@ -106,7 +105,8 @@ func (f *former) waitsFor(now time.Time) string {
 
 // reconsider follows any change to the claims.
 func (f *former) reconsider(now time.Time) {
-	if f.changed = false; !f.elastic() && f.counts[waiting] < len(f.seats) {
+	defer func() { f.changed = false }() // what it changes itself is no news
+	if !f.elastic() && f.counts[waiting] < len(f.seats) {
 		f.reportAbsent(now)
 		return
 	}
@@ -118,21 +118,18 @@ func (f *former) reconsider(now time.Time) {
 		return // the next plan says who may still come
 	}
 	job, spares := f.describe()
-	d := forming.Decide(job, now)
-	switch {
-	case !d.Form:
-		f.wait(job, d, now)
-	case f.confirmed(f.claimsOf(d.Members, spares), now):
-		f.form(job, d.Seating, f.claimsOf(d.Members, spares), now)
-		if f.elastic() {
+	if d := forming.Decide(job, now); !d.Form {
+		f.gatherMembers(job, now)
+		f.wait(job, d.RetryAt, now)
+	} else if members := f.claimsOf(d.Members, spares); f.confirmed(members, now) {
+		if f.form(job, d.Seating, members, now); f.elastic() {
 			f.reconsider(now) // some may be left waiting
 		}
 	}
-	f.changed = false
 }
 
 func (f *former) decisionIsDue(now time.Time) bool {
-	switch full := f.counts[waiting]+len(f.lobby.spares) >= len(f.seats) && len(f.confirmation.awaited) == 0; {
+	switch full := f.waiters() >= len(f.seats) && len(f.confirmation.awaited) == 0; {
 	case len(f.seats) <= manySeats && len(f.lobby.spares) <= manySpares || !f.elastic() || !now.Before(f.nextDecision):
 		f.nextDecision, f.hastened = now.Add(decisionGap), 0
 	case full && f.hastened < maxHastened:
@@ -154,8 +151,8 @@ func (f *former) claimsOf(members []forming.Member, spares []*claim) []*claim {
 	return claims
 }
 
-// wait does what can be done while no epoch forms.
-func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
+// gatherMembers looks for the last epoch's members, and makes it this root's once all have confirmed.
+func (f *former) gatherMembers(job *forming.Job, now time.Time) {
 	if members := f.allMembers(job); members == nil || f.lineage.keeps(members) {
 		f.confirmation.void = true
 		f.lineage.askForTable()
@@ -164,7 +161,11 @@ func (f *former) wait(job *forming.Job, d forming.Decision, now time.Time) {
 		f.lineage.takeOver(members)
 		f.reportSeated(members)
 	}
-	why, retryAt := "", d.RetryAt
+}
+
+// wait tells members and spares what they need to know while no epoch forms, and sets the alarm.
+func (f *former) wait(job *forming.Job, retryAt, now time.Time) {
+	var why string
 	if f.healthy() {
 		var next forming.Seating
 		next, retryAt = forming.Resize(job, now)
@@ -215,14 +216,6 @@ func (f *former) announceResize(why string) {
 			f.send(s.holder, frame)
 		}
 	}, running)
-}
-
-// eachWaiting visits all who wait, with a seat or without.
-func (r *job) eachWaiting(visit func(*claim)) {
-	r.each(func(s *seat) { visit(s.holder) }, waiting)
-	for _, c := range r.lobby.inOrder() {
-		visit(c)
-	}
 }
 
 // tellSpares lets those who wait beside a healthy epoch do so in silence. They learn which
@@ -277,6 +270,7 @@ func (f *former) release(c *claim) {
 	f.refuse(c, fault.Refusal(wire.Refusal_EVICTED, nil, "%s leaves the job as planned", fault.Who(c.member())))
 }
 
+// form begins the next epoch with these members, whose claims are in the order of next.Members.
 func (f *former) form(job *forming.Job, next forming.Seating, members []*claim, now time.Time) {
 	for _, rank := range next.Departures {
 		f.release(f.seats[rank].holder)
@@ -307,9 +301,8 @@ func (f *former) form(job *forming.Job, next forming.Seating, members []*claim, 
 	}
 	held := ranges.Of(seats...)
 	f.lineage.begin(job.Seats, members, held, now)
-	f.lineup = rootctl.Lineup{Epoch: f.epoch, Size: len(f.seats), Held: held}
 	if f.reindex(); len(members) == len(f.seats) {
-		held = nil
+		held = nil // which a table takes for all seats
 	}
 	f.table = table.Encode(checkIns, ports, held, f.elastic())
 	f.announce(members)

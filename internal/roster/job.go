@@ -157,6 +157,17 @@ func (r *job) each(visit func(*seat), states ...seatState) {
 	}
 }
 
+// eachWaiting visits all who wait, with a seat or without.
+func (r *job) eachWaiting(visit func(*claim)) {
+	r.each(func(s *seat) { visit(s.holder) }, waiting)
+	for _, c := range r.lobby.inOrder() {
+		visit(c)
+	}
+}
+
+// waiters counts them.
+func (r *job) waiters() int { return r.counts[waiting] + len(r.lobby.spares) }
+
 // catchUp takes in an epoch that an earlier root may have formed.
 func (r *job) catchUp(epoch uint64) {
 	if epoch > r.epoch {
@@ -182,6 +193,11 @@ func (r *job) poisonEpoch(reporter int, cause *wire.Cause) {
 
 func (r *job) sendPoison(to Addr, epochID uint64, cause *wire.Cause) {
 	r.effects.Send(to, &wire.Frame{EpochId: epochID, Body: &wire.Frame_Poison{Poison: cause}}, nil)
+}
+
+// tellLeftBehind ends the epoch of a rank that still runs in an earlier one.
+func (r *job) tellLeftBehind(c *claim) {
+	r.sendPoison(c.addr, c.epochID, fault.Lost(c.member(), "the others have moved on to epoch %d", r.epoch))
 }
 
 // refuseWaiting returns how many it has refused.

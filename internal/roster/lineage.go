@@ -34,10 +34,10 @@ type lineage struct {
 	established bool
 	// entered is set once any member is known to have.
 	entered bool
-	// table is that of an epoch which another root has formed, once a member has sent it.
-	// asked is where the last request for it has gone.
-	table *table.Table
-	asked *claim
+	// foreignTable is that of an epoch which another root has formed, once a member has
+	// sent it. asked is where the last request for it has gone.
+	foreignTable *table.Table
+	asked        *claim
 
 	// No epoch before floor is carried on, since the job has finished or started over.
 	floor uint64
@@ -84,7 +84,7 @@ func (l *lineage) learn(c *claim) bool {
 		return false
 	}
 	if rival {
-		l.epochID, l.job.table, l.poison, l.deadIn = 0, nil, nil, nil
+		l.epochID, l.table, l.poison, l.deadIn = 0, nil, nil, nil
 	}
 	l.catchUp(epoch)
 	l.forget()
@@ -106,7 +106,7 @@ func (l *lineage) toWire() *wire.Lineage {
 // askForTable is for a root that misses members of another's epoch. They may be here
 // without knowing that they are members, if that root went as it told them.
 func (l *lineage) askForTable() {
-	if l.own || l.table != nil || l.id == 0 || l.asked != nil && l.seats[l.asked.rank].holder == l.asked && l.seats[l.asked.rank].live() {
+	if l.own || l.foreignTable != nil || l.id == 0 || l.asked != nil && l.seats[l.asked.rank].holder == l.asked && l.seats[l.asked.rank].live() {
 		return
 	}
 	for i := range l.seats {
@@ -120,20 +120,20 @@ func (l *lineage) askForTable() {
 
 // learnTable reports whether the table was wanted.
 func (l *lineage) learnTable(epochID uint64, encoded []byte) bool {
-	if l.asked == nil || l.table != nil || epochID != l.id {
+	if l.asked == nil || l.foreignTable != nil || epochID != l.id {
 		return false
 	}
-	l.table, _ = table.Decode(slices.Clone(encoded), l.number, len(l.seats), "") // its sender has read it
-	return l.table != nil
+	l.foreignTable, _ = table.Decode(slices.Clone(encoded), l.number, len(l.seats), "") // its sender has read it
+	return l.foreignTable != nil
 }
 
 // missedSeat returns the seat that the table has for a rank which never got the news.
 func (l *lineage) missedSeat(c *claim) (seat int, found bool) {
-	if l.table == nil || c.epochID != 0 {
+	if l.foreignTable == nil || c.epochID != 0 {
 		return 0, false
 	}
 	for _, port := range append([]uint32{c.addr.Port}, c.GetFormerPorts()...) {
-		if seat, found = l.table.SeatAt(c.GetPlace().GetEndpoint(), port); found {
+		if seat, found = l.foreignTable.SeatAt(c.GetPlace().GetEndpoint(), port); found {
 			return seat, l.incumbents[seat].incarnation == 0 && (c.GetAnySeat() || c.rank == seat)
 		}
 	}
@@ -143,9 +143,9 @@ func (l *lineage) missedSeat(c *claim) (seat int, found bool) {
 // recognize makes a member of such a rank.
 func (l *lineage) recognize(c *claim) {
 	if seat, missed := l.missedSeat(c); missed {
-		number, _ := l.table.Number(seat)
+		number, _ := l.foreignTable.Number(seat)
 		c.rank, l.incumbents[seat].incarnation = seat, c.GetIncarnation()
-		if since := l.table.Members[number].Since; since < l.number {
+		if since := l.foreignTable.Members[number].Since; since < l.number {
 			l.incumbents[seat].since = since
 		}
 	}
@@ -165,7 +165,7 @@ func (l *lineage) isMember(c *claim) bool {
 func (l *lineage) onSeated(c *claim) {
 	if !l.isMember(c) {
 		if l.elastic() { // whatever it has been, it was left out
-			c.Since, c.Epoch = 0, 0
+			c.makeNewcomer()
 		}
 		return
 	}
@@ -299,5 +299,5 @@ func (l *lineage) begin(before []forming.Seat, members []*claim, held ranges.Set
 		in.incarnation, in.moves, anyCarriedOver = c.GetIncarnation(), c.GetMoves(), anyCarriedOver || in.carriedOver
 	}
 	l.members, l.number, l.id, l.own, l.established, l.deadIn = held, l.epoch, l.epochID, true, !anyCarriedOver, nil
-	l.entered, l.table, l.asked = false, nil, nil
+	l.entered, l.foreignTable, l.asked = false, nil, nil
 }

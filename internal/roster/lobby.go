@@ -85,7 +85,7 @@ func (l *lobby) forget(c *claim) {
 
 // addSpare has a claim wait as a newcomer, whatever it has been before.
 func (r *job) addSpare(c *claim) {
-	if c.Since, c.Epoch = 0, 0; c.GetAnySeat() {
+	if c.makeNewcomer(); c.GetAnySeat() {
 		c.rank = messages.AnyRank
 	}
 	l := &r.lobby

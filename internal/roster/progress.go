@@ -72,7 +72,7 @@ func (r *Roster) describeProgress(now time.Time) *wire.Progress {
 		switch s := &r.seats[rank]; {
 		case s.state == gaveUp:
 			impatient = append(impatient, rank)
-		case s.state == vacant && r.elastic() && !r.lineage.members.Has(rank) && (r.epoch > 0 || r.lobby.used): // nobody's in particular
+		case s.state == vacant && r.elastic() && r.isOpen(rank):
 		case s.state != waiting || r.overdue(s, now):
 			missing = append(missing, rank)
 			if s.holder != nil && len(notes) < maxNotes {
@@ -97,6 +97,11 @@ func (r *Roster) describeProgress(now time.Time) *wire.Progress {
 		}
 	}
 	return &wire.Progress{Missing: ranges.Of(missing...), Present: uint32(present), Text: fault.Text(strings.Join(parts, "; "))}
+}
+
+// isOpen reports whether an elastic job expects nobody in particular in a seat.
+func (r *Roster) isOpen(rank int) bool {
+	return !r.lineage.members.Has(rank) && (r.epoch > 0 || r.lobby.used)
 }
 
 // note says what became of a holder that the job cannot count on.

@@ -87,7 +87,7 @@ func (r *Roster) StartOver() {
 
 // Finished reports whether the last epoch has finished, and nobody waits for another.
 func (r *Roster) Finished() bool {
-	return r.epoch > 0 && r.finish.last == r.epoch && r.counts[waiting]+len(r.lobby.spares) == 0
+	return r.epoch > 0 && r.finish.last == r.epoch && r.waiters() == 0
 }
 
 // OnPlan takes in what a supervisor wants and knows.
@@ -247,14 +247,13 @@ func (r *Roster) Exhausted(err error, now time.Time) { r.admission.exhausted(err
 // Farewell tells ranks what they could no longer ask a root that has stopped.
 func (r *Roster) Farewell(now time.Time) {
 	r.progress = progressCache{}
-	r.each(func(s *seat) { r.sendProgress(s.holder.addr, now) }, waiting)
-	for _, c := range r.lobby.inOrder() {
-		r.sendProgress(c.addr, now)
-	}
+	r.eachWaiting(func(c *claim) { r.sendProgress(c.addr, now) })
 	if refusal := r.finish.closedRefusal(); refusal != nil {
 		r.each(func(s *seat) { r.refuse(s.holder, refusal) }, running)
 	}
 }
 
-// Lineup returns the seats of the last epoch that this root has formed.
-func (r *Roster) Lineup() rootctl.Lineup { return r.former.lineup }
+// Lineup returns the seats of an epoch that has just formed.
+func (r *Roster) Lineup() rootctl.Lineup {
+	return rootctl.Lineup{Epoch: r.epoch, Size: len(r.seats), Held: r.lineage.members}
+}

@@ -60,7 +60,7 @@ func (r *Roster) Status(asked map[int]*wire.Activity, now time.Time) *wire.Statu
 		state, status.Cause = messages.JobEnded, fault.Finished().GetCause().GetText()
 	case r.ended != nil:
 		state, status.Cause = messages.JobEnded, r.ended.GetCause().GetText()
-	case r.epoch == 0 || r.counts[waiting]+len(r.lobby.spares) > 0 && (!r.elastic() || !r.goesOn()):
+	case r.epoch == 0 || r.waiters() > 0 && (!r.elastic() || !r.goesOn()):
 		state = messages.JobForming
 	case r.counts[closed] == cmp.Or(r.lineage.members.Len(), len(r.seats)) && len(r.Active()) == 0:
 		state = messages.JobEnded
@@ -117,7 +117,7 @@ func (r *Roster) describeSeat(out *wire.Status_Seat, rank int, state messages.Jo
 	switch s := &r.seats[rank]; {
 	case s.state == waiting && state != messages.JobForming:
 		out.Activity = nil // it holds nobody up
-	case s.state <= gaveUp && !r.lineage.members.Has(rank) && (r.epoch > 0 || r.lobby.used):
+	case s.state <= gaveUp && r.isOpen(rank):
 		out.State, out.Host, out.Pid, out.Note = string(messages.RankVacant), "", 0, ""
 	case s.live():
 		out.Leaving = r.former.leaving[s.holder.GetStart()]

@@ -53,7 +53,7 @@ func (r *Roster) bye(s *seat, bye *wire.Bye, now time.Time) {
 		r.setState(s, closed)
 		r.closedIn = max(r.closedIn, s.holder.GetEpoch())
 		r.effects.Closed(messages.Closed{Rank: s.holder.rank, Epoch: s.holder.GetEpoch()})
-		if r.counts[waiting]+len(r.lobby.spares) > 0 {
+		if r.waiters() > 0 {
 			// Those who have waited to join this job must not form another by themselves.
 			wasWaiting := r.elastic() && r.counts[closed] == 1 && r.finish.last != r.epoch
 			r.refuseWaiting(fault.NoNextEpoch(s.holder.member()), func(c *claim) bool { return veteran(c) || wasWaiting })
