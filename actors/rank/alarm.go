@@ -39,7 +39,7 @@ func (a *alarm) stop() {
 	}
 }
 
-// setClocks is the only place where the rank reads the time.
+// setClocks tells the parts the time, which they never read themselves.
 func (r *rank) setClocks() {
 	now := r.clock.Now()
 	if now.IsZero() {

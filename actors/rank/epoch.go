@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/actors/rank/internal/transfer"
 	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
 
@@ -86,7 +87,7 @@ func (e *epoch) settle() (result outcome) {
 	}
 	e.server.FollowUp()
 	e.receiver.Replenish()
-	e.joiner.Identity.Needs = max(e.joiner.Identity.Needs, e.collectives.Needs())
+	e.joiner.RelyOn(e.collectives.Needs())
 	if e.collectives.Finished() && !e.finished {
 		e.finished = true
 		e.joiner.OnFinished()
@@ -151,8 +152,8 @@ func (e *epoch) onClosed(g *groups.Group, last bool, result *outcome) {
 	result.closeErr, result.allClosed = cmp.Or(result.closeErr, err), last
 }
 
-func (e *epoch) sayGoodbye() {
+func (e *epoch) sayGoodbye(stranded *wire.Cause) {
 	if !e.joiner.Evicted() { // else the seat is another process's, and that has not closed
-		e.groups.SayGoodbye(e.joiner.Finished())
+		e.groups.SayGoodbye(e.joiner.Finished(), stranded)
 	}
 }

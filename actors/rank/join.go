@@ -52,17 +52,16 @@ func (r *rank) onJoinerNews(news joining.News) {
 		r.failJoin(news.Failed)
 	case news.Formed != nil:
 		r.beginEpoch(news.Formed)
-	case r.epoch != nil:
+	case r.epoch != nil: // this and the rest are for RootUp, which each rejoin begins with too
 		r.joiner.CheckIn(r.epoch.peers.EpochID)
 		r.epoch.evictor.Report()
 		r.epoch.groups.BriefRoot()
+	case r.previous != nil:
+		r.previous.groups.ReportPoison()
+		r.joiner.CheckIn(0)
+		r.previous.evictor.Report() // a new root has to know of the epoch first
 	default:
-		if r.previous != nil {
-			r.previous.groups.ReportPoison()
-		}
-		if r.joiner.CheckIn(0); r.previous != nil {
-			r.previous.evictor.Report() // a new root has to know of the epoch first
-		}
+		r.joiner.CheckIn(0)
 	}
 }
 
@@ -106,7 +105,7 @@ func (r *rank) settleEpochs() {
 		r.ending.closeErr = cmp.Or(r.ending.closeErr, outcome.closeErr)
 	}
 	if outcome.allClosed {
-		e.sayGoodbye()
+		e.sayGoodbye(nil)
 		r.end(groups.ErrClosed())
 	}
 }
@@ -126,8 +125,7 @@ func (r *rank) failJoin(err *messages.Error) {
 		op = "rejoin"
 	}
 	if r.previous != nil && errors.Is(err, messages.ErrPeerClosed) {
-		r.previous.groups.Stranded = fault.Cause(wire.Cause_ABORTED, err.Ranks, "%v", err.Err)
-		r.previous.sayGoodbye() // its neighbours may have no root to tell them
+		r.previous.sayGoodbye(fault.Cause(wire.Cause_ABORTED, err.Ranks, "%v", err.Err)) // its neighbours may have no root to tell them
 	}
 	r.end(err)
 	r.aborted = append(r.aborted, messages.Aborted{Rank: r.joiner.Seat, Err: fault.In(op, 0, err)})

@@ -15,9 +15,10 @@ const maxLeftRuns = 64
 func byeFrame(bye *wire.Bye) *wire.Frame { return &wire.Frame{Body: &wire.Frame_Bye{Bye: bye}} }
 
 // SayGoodbye tells the root, and every peer that knows of this rank, that it has
-// closed all of its groups. Finished adds that every rank's work is done.
-func (s *Set) SayGoodbye(finished bool) {
-	bye := &wire.Bye{Final: true, Finished: finished, Stranded: s.Stranded}
+// closed all of its groups. Finished adds that every rank's work is done. Stranded,
+// unless nil, says why no further epoch can form, if the rank closes only for that.
+func (s *Set) SayGoodbye(finished bool, stranded *wire.Cause) {
+	bye := &wire.Bye{Final: true, Finished: finished, Stranded: stranded}
 	if len(s.Peers.LeftHealthy) <= 2*maxLeftRuns {
 		bye.Gone = s.Peers.LeftHealthy
 	}

@@ -234,7 +234,7 @@ func TestPoisonedGroupWaitsASecondForNeighboursThatMayNeedItsTable(t *testing.T)
 	r.Expect("to 40 in world (low): flush")
 	r.Pass(time.Second)
 	r.Expect("all are closed: ok")
-	r.Groups.SayGoodbye(false) // which does not list a rank that saw a poison as gone
+	r.Groups.SayGoodbye(false, nil) // which does not list a rank that saw a poison as gone
 	r.Expect(`
 		to root: poison "no"
 		to root: bye final
@@ -252,7 +252,7 @@ func TestGoodbyePassesOnWhoHasLeftHealthy(t *testing.T) {
 		20, 60 has left
 		10 has left
 		all are closed: ok`)
-	r.Groups.SayGoodbye(true)
+	r.Groups.SayGoodbye(true, nil)
 	r.Expect(`
 		to root: bye final finished gone={20, 30, 60}
 		to 40: bye final finished gone={20, 30, 60}`)

@@ -53,9 +53,6 @@ type Set struct {
 	workDoneTimer clock.Timer
 	// A call, or a collective, has failed for a closed rank, and the root has been told.
 	reportedNeed, reportedCollectiveNeed bool
-	// Stranded is set before the goodbye of a rank that closes only because no further
-	// epoch can form. It says why.
-	Stranded *wire.Cause
 
 	news  queue.Queue[News]
 	stale queue.Queue[*Group]

@@ -96,10 +96,13 @@ type Epoch struct {
 // New returns a joiner that has not begun.
 func New(cfg Config) *Joiner {
 	j := &Joiner{Config: cfg, Seat: cfg.Wants, Root: Root{network: cfg.Network, clock: cfg.Clock}}
-	j.Identity.Needs = max(j.Identity.Needs, cfg.needs())
+	j.RelyOn(cfg.needs())
 	j.Root.retry.Fire = j.Root.dial
 	return j
 }
+
+// RelyOn notes a protocol level that later epochs must have too.
+func (j *Joiner) RelyOn(level wire.Level) { j.Identity.Needs = max(j.Identity.Needs, level) }
 
 // TakeNews returns the news, and reports whether there is any.
 func (j *Joiner) TakeNews() (News, bool) {

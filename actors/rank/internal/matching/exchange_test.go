@@ -50,7 +50,7 @@ func (x *exchange) run() {
 	for _, e := range []*end{x.from, x.to} {
 		e.OnNews = func(news groups.News) {
 			if news.What == groups.AllClosed {
-				e.Groups.SayGoodbye(false)
+				e.Groups.SayGoodbye(false, nil)
 			}
 		}
 	}
