@@ -27,8 +27,8 @@ type Holder struct {
 	PID  int
 }
 
-// SoakReport is one line of JSON from the soaker. It says Formed after its first Save
-// in an epoch.
+// SoakReport is one line of JSON from the soaker. It says Formed once in an epoch, after
+// a Save, when it shares memory with any other ranks of its host.
 type SoakReport struct {
 	Kind  Kind
 	From  Holder

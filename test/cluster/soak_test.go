@@ -33,7 +33,7 @@ func TestSoak(t *testing.T) {
 				s.strike(faults)
 			}
 			steps := s.finish()
-			fmt.Printf("seed %d: %d faults, %d epochs and %d steps in %v\n", seed, s.faults, s.settled.Epoch, steps, time.Since(began).Round(time.Second))
+			fmt.Printf("seed %d: %d faults, %d epochs and %d steps in %v: %v\n", seed, s.faults, s.settled.Epoch, steps, time.Since(began).Round(time.Second), s.inflicted)
 		})
 	}
 }
@@ -79,6 +79,7 @@ func (s *soak) inflict(what strike) {
 	s.note(fmt.Sprintf("SOAK: %v gets %s", victim, what.name))
 	what.do(s, victim)
 	s.faults++
+	s.inflicted[what.name]++
 }
 
 func (s *soak) upTo(limit time.Duration) time.Duration {

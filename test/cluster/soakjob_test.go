@@ -35,6 +35,7 @@ type soak struct {
 
 	deck          []strike
 	faults        int
+	inflicted     map[string]int // by name
 	announcements int // of losses, by launchers
 	doomed        map[Holder]bool
 
@@ -61,15 +62,17 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	hosts := connect(newHosts(t, 4))
 	s := &soak{
 		T: t, dice: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), head: hosts[3],
-		machines: map[string]*soakMachine{}, doomed: map[Holder]bool{}, latest: map[Holder]SoakReport{},
+		inflicted: map[string]int{}, machines: map[string]*soakMachine{}, doomed: map[Holder]bool{}, latest: map[Holder]SoakReport{},
 		env: []string{fmt.Sprint("MUSTER_FAILURE_TIMEOUT=", *soakTime), fmt.Sprint("MUSTER_ENCRYPT=", seed%3 == 0)},
 		flags: fmt.Sprintf("-n 2 --spares %d --nodes 2:3 --addr node4:29400 --node-timeout 30s "+
 			"--max-restarts %d --vacancy-timeout %v --stuck-timeout %v --grace %[4]v",
 			seed%2, 3*faultsPerJob, *soakTime/10, 2**soakTime),
 	}
+	artifacts := t.ArtifactDir()
 	t.Cleanup(func() {
+		check(t, os.WriteFile(filepath.Join(artifacts, "output"), []byte(strings.Join(s.account, "\n")), 0o600))
 		if t.Failed() {
-			t.Logf("the end of the job's output:\n%s\nTo repeat the faults: -run Soak -soak.seed %d -soak.faults %d",
+			t.Logf("the end of the job's output, all of which -artifacts keeps:\n%s\nTo repeat the faults: -run Soak -soak.seed %d -soak.faults %d",
 				strings.Join(s.account[max(len(s.account)-100, 0):], "\n"), seed, faultsPerJob)
 		}
 	})

@@ -14,8 +14,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/checkpoint"
@@ -40,9 +43,11 @@ func run(dir string) error {
 	if err != nil {
 		return err
 	}
+	cfg.Logger = watchForSharing(cfg.Logger)
 	store := checkpoint.New(checkpoint.Config{Dir: filepath.Join(dir, "state")})
 	var last *epoch
 	err = muster.Run(ctx, cfg, func(ctx context.Context, g *muster.Group) error {
+		sharing.Store(false)
 		last = &epoch{Group: g, store: store, hang: hang, finishFile: filepath.Join(dir, "finish")}
 		err := last.work(ctx)
 		if poison, ok := errors.AsType[*muster.Error](g.Err()); ok {
@@ -56,6 +61,20 @@ func run(dir string) error {
 		err = nil // it was a spare
 	}
 	return errors.Join(err, store.Close())
+}
+
+// sharing is set once this epoch has moved to shared memory. Only the log tells of that.
+var sharing atomic.Bool
+
+func watchForSharing(logger zerolog.Logger) zerolog.Logger {
+	return logger.Level(zerolog.DebugLevel).Hook(zerolog.HookFunc(func(e *zerolog.Event, level zerolog.Level, text string) {
+		if text == "collectives use shared memory" {
+			sharing.Store(true)
+		}
+		if level < logger.GetLevel() {
+			e.Discard()
+		}
+	}))
 }
 
 // epoch is one call of work.
@@ -113,7 +132,7 @@ func (e *epoch) work(ctx context.Context) error {
 		if err := e.AllowResize(ctx); err != nil {
 			return err
 		}
-		if !reported {
+		if !reported && (sharing.Load() || e.Local().Size() == 1) {
 			reported = true
 			e.say(cluster.Formed, nil)
 		}
