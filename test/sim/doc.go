@@ -23,6 +23,7 @@
 //   - success: Run returns nil only where work has, in an epoch where every rank's
 //     has. A further Run works, in epochs of its own.
 //   - levels: beside a rank of the first release, a newer collective fails and names it.
+//   - secrecy: no rank of an encrypted job checks in in clear.
 //   - leaks: no goroutine, actor, timer or socket is left at the end.
 //
 // The elastic_*_test.go files run jobs with MinSize, AnyRank and StuckTimeout, under a

@@ -25,6 +25,7 @@ var elasticFaults = []elasticFault{
 	{"a hang", (*fleet).hang},
 	{"an eviction", (*fleet).evict},
 	{"a pause", (*fleet).pause},
+	{"a pause in a call", (*fleet).pauseInCall},
 	{"an interruption", (*fleet).terminate},
 	{"an arrival", (*fleet).arrive},
 	{"a partition", (*fleet).partition},
@@ -159,6 +160,16 @@ func (f *fleet) pause(living []*worker) bool {
 	if length := f.lasting(w.String()+" is paused", w.freeze()); length > blip/2 {
 		w.strike(length)
 	}
+	return true
+}
+
+// pauseInCall has a worker wake to find that it has waited for very long.
+func (f *fleet) pauseInCall(living []*worker) bool {
+	w := pick(f.dice, living...)
+	w.orders[beforeCollective] = func(*muster.Group) {
+		f.locked(func() { f.after(time.Nanosecond, func() { f.pause([]*worker{w}) }) })
+	}
+	f.ledger.faultsEnd = max(f.ledger.faultsEnd, now()+2*stepTime)
 	return true
 }
 

@@ -109,7 +109,9 @@ func (f *fleet) newProcess(m *machine, hear func(event any)) *process {
 		return nil
 	}
 	p := &process{Process: f.net.Start(m.addr), machine: m, system: f.unused[0]}
-	f.unused = f.unused[1:]
+	if f.unused = f.unused[1:]; f.encrypted {
+		p.secrecy = f.trace
+	}
 	f.lastChecks = append(f.lastChecks, parent{f.trace, p, p.system, hear}.watch(&f.silent))
 	return p
 }

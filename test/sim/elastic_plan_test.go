@@ -73,6 +73,10 @@ func newElasticPlan(seed uint64) *elasticPlan {
 	for range 1 + d.IntN(5) {
 		p.faults = append(p.faults, pick(d, elasticFaults...))
 	}
+	if p.copies > 1 { // first, while there is still something to lose
+		p.hosts = pick(d, p.copies, p.copies, p.hosts)
+		p.faults = append([]elasticFault{pick(d, stateFaults...), pick(d, stateFaults...)}, p.faults...)
+	}
 	return p
 }
 

@@ -38,10 +38,12 @@ func (w *worker) keepState(ctx context.Context, g *muster.Group, step int) error
 		if err := w.restore(ctx, g); err != nil {
 			return err
 		}
+		w.obey(afterRestore, g)
 		return w.catchUp(ctx, g)
 	case step > 2 && step%4 != 0:
 		return nil
 	}
+	w.obey(beforeSave, g)
 	m := markOf(g.Epoch(), step)
 	w.progress = m
 	part := m.part(g.Rank(), g.Size())
@@ -100,6 +102,38 @@ func (w *worker) catchUp(ctx context.Context, g *muster.Group) error {
 		}
 	})
 	return err
+}
+
+// stateFaults strike where a checkpoint is weakest, which faults at random times hardly do.
+var stateFaults = []elasticFault{
+	{"a lost machine", (*fleet).loseMachine},
+	{"a crash in a Save", (*fleet).crashInSave},
+	{"a crash in a Save", (*fleet).crashInSave},
+	{"a lost machine after a Restore", (*fleet).loseMachineAfterRestore},
+}
+
+func (f *fleet) crashInSave(living []*worker) bool {
+	w, writes := pick(f.dice, living...), 1+f.dice.IntN(12)
+	w.orders[beforeSave] = func(*muster.Group) {
+		f.locked(func() { w.strike(forever) })
+		w.CrashAtWrite(writes)
+	}
+	f.ledger.faultsEnd = max(f.ledger.faultsEnd, now()+2*failureTimeout)
+	return true
+}
+
+// loseMachineAfterRestore leaves only the copies that a Restore has mended.
+func (f *fleet) loseMachineAfterRestore(living []*worker) bool {
+	pick(f.dice, living...).kill()
+	pick(f.dice, living...).orders[afterRestore] = func(*muster.Group) {
+		f.locked(func() {
+			if living := f.living(); len(living) > 0 {
+				f.loseMachine(living)
+			}
+		})
+	}
+	f.ledger.faultsEnd = max(f.ledger.faultsEnd, now()+3*failureTimeout)
+	return true
 }
 
 // savedState is what the job's checkpoints have promised.

@@ -52,6 +52,8 @@ const (
 	beforeSend spot = iota
 	beforeCollective
 	beforeRejoin
+	beforeSave
+	afterRestore
 )
 
 func (w *worker) String() string { return fmt.Sprint("w", w.index) }

@@ -73,7 +73,7 @@ func newPlan(seed uint64) *plan {
 	}
 	p.rootAborts = !p.hostedRoot && d.oneIn(6)
 	p.stages = pick(d, 1, 1, 2, 3)
-	if p.oldRank = noRank; d.oneIn(8) {
+	if p.oldRank = noRank; d.oneIn(8) || shared && d.oneIn(4) {
 		p.oldRank = d.IntN(p.size)
 	}
 	return p

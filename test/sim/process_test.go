@@ -33,6 +33,8 @@ type process struct {
 
 	// alter, if set, may change each message before an actor gets it.
 	alter func(message any)
+	// secrecy, if set, hears of what the process sends in clear.
+	secrecy *trace
 
 	frozen, starved, logStalled stall
 }
@@ -60,6 +62,9 @@ func (j *job) processOn(m *machine) *process {
 func (j *job) startProcess(m *machine) *process {
 	ctx, cancel := context.WithCancel(j.ctx)
 	p := &process{Process: j.net.Start(m.addr), machine: m, ctx: ctx, alter: j.ageCheckIn}
+	if j.encrypted {
+		p.secrecy = j.trace
+	}
 	p.system = j.newSystem(p)
 	m.process = p
 	if len(m.ranks) > 1 {

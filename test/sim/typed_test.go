@@ -108,8 +108,16 @@ func (c participant) allGatherTyped() error {
 	})
 }
 
+// reduced is size for the reductions, which have other schedules from 128 KiB on.
+func (c participant) reduced() int {
+	if c.g.Size() <= 8 && c.shared.oneIn(3) {
+		return 129<<10 + c.shared.scale(32<<10)
+	}
+	return c.size()
+}
+
 func (c participant) reduce() error {
-	op, values, want := c.integers(c.size() / 8)
+	op, values, want := c.integers(c.reduced() / 8)
 	to := c.shared.IntN(c.g.Size())
 	if to != c.g.Rank() {
 		want = slices.Clone(values)
@@ -121,7 +129,7 @@ func (c participant) reduce() error {
 }
 
 func (c participant) reduceScatter() error {
-	each := c.size() / 8 / c.g.Size()
+	each := c.reduced() / 8 / c.g.Size()
 	op, values, reduced := c.integers(each * c.g.Size())
 	want, first := slices.Clone(values), each*c.g.Rank()
 	copy(want[first:], reduced[first:][:each])
