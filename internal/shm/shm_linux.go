@@ -14,7 +14,13 @@ func name(id uint64) string { return fmt.Sprintf("muster-%016x", id) }
 
 // Create returns zeroed memory, and the descriptor by which peers can Open it until Close.
 func Create(id uint64, size int) (memory []byte, fd int, err error) {
-	if fd, err = unix.MemfdCreate(name(id), unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
+	// From Linux 6.3, a file that might be executed may be logged, or refused under
+	// vm.memfd_noexec. Earlier kernels do not know the flag that rules it out.
+	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	if fd, err = unix.MemfdCreate(name(id), flags|unix.MFD_NOEXEC_SEAL); errors.Is(err, unix.EINVAL) {
+		fd, err = unix.MemfdCreate(name(id), flags)
+	}
+	if err != nil {
 		return nil, 0, err
 	}
 	if err = unix.Ftruncate(fd, int64(size)); err == nil {
