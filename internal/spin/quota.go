@@ -28,15 +28,19 @@ func quotaIn(root fs.FS) float64 {
 		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
 			continue
 		}
+		mount := path.Join("sys/fs/cgroup", fields[1])
+		if _, err := fs.Stat(root, mount); err != nil { // Linux 3.10 says cpuacct,cpu for cpu,cpuacct
+			mount = "sys/fs/cgroup/cpu"
+		}
 		for group := path.Clean("/" + fields[2]); ; group = path.Dir(group) {
-			dir := path.Join("sys/fs/cgroup", fields[1], group)
+			dir := path.Join(mount, group)
 			limit := read(dir, "cpu.max")
 			if fields[1] != "" { // version 1
 				limit = read(dir, "cpu.cfs_quota_us") + " " + read(dir, "cpu.cfs_period_us")
 			}
-			var allowed, period float64
+			var allowed, period int64
 			if _, err := fmt.Sscan(limit, &allowed, &period); err == nil && allowed > 0 && period > 0 {
-				cores = min(cores, allowed/period)
+				cores = min(cores, float64(allowed)/float64(period))
 			}
 			if group == "/" {
 				break
