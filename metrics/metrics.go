@@ -17,7 +17,7 @@ import (
 // call Observe in each epoch. Its zero value is ready, and has no series until then.
 //
 // A scrape waits for no rank. Several ranks in one process each need a Collector, and a
-// label of their own from [prometheus.WrapRegistererWith].
+// label of their own from [prometheus.WrapRegistererWith], other than "rank" and "op".
 type Collector struct {
 	group atomic.Pointer[muster.Group]
 }
