@@ -42,6 +42,7 @@ spec:
         app.kubernetes.io/component: root
     spec:
       # A new root must hear from every worker, so the two should not vanish together.
+      # The cluster therefore needs a node that runs no worker.
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -50,6 +51,11 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: app
                   app.kubernetes.io/component: worker
+      # By default a pod stays on a dead node for 300 s, by when the workers' --node-timeout
+      # has ended the job.
+      tolerations:
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
       containers:
         - name: root
           image: registry.example/app:1.0 # has muster, and the program

@@ -36,6 +36,11 @@ func TestTheRootAndItsWorkersFitTogether(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	leavesSoon := func(taint string) bool {
+		return slices.ContainsFunc(root.Spec.Tolerations, func(t core.Toleration) bool {
+			return t.Key == taint && t.Operator == core.TolerationOpExists && t.Effect == core.TaintEffectNoExecute && *t.TolerationSeconds <= 60
+		})
+	}
 	port := service.Ports[0].Port
 	avoided := root.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector
 
@@ -45,6 +50,7 @@ func TestTheRootAndItsWorkersFitTogether(t *testing.T) {
 		"the Service selects the root":         selectsOnly(service.Selector, root, worker),
 		"the root avoids the workers' nodes":   selectsOnly(avoided.MatchLabels, worker, root),
 		"the root listens on the Service port": flag(root, "--listen") == fmt.Sprint("0.0.0.0:", port),
+		"the root soon leaves a dead node":     leavesSoon(core.TaintNodeUnreachable) && leavesSoon(core.TaintNodeNotReady),
 		"workers dial the Service":             flag(worker, "--addr") == fmt.Sprint(m.service.Name, ":", port),
 		"all give one --nodes":                 flag(root, "--nodes") == flag(worker, "--nodes"),
 		"MAX workers run":                      strings.HasSuffix(flag(root, "--nodes"), fmt.Sprint(":", *m.job.Spec.Parallelism)),
