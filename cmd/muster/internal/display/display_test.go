@@ -1,10 +1,13 @@
 package display_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/fatih/color"
@@ -86,4 +89,24 @@ func TestTextFromPeersStaysText(t *testing.T) {
 	if text := display.Job(r, jobs.Census{}, now, display.Options{}); strings.ContainsAny(text, "\x1b\t\u009b") || strings.Count(text, "\n") != 7 {
 		t.Errorf("%q", text)
 	}
+}
+
+// FuzzCensus takes what a head, or a launcher's file, says of processes. It stays text, and
+// adds no line but those of its processes and of the launchers' four states.
+func FuzzCensus(f *testing.F) {
+	f.Add(`{"launchers":[{"host":"a\n\u001b[2J","state":"away"}],"processes":[{"rank":-1,"host":"\t\u009b\n"},{"started":"9999-01-01T00:00:00Z"}]}`, uint8(80))
+	f.Fuzz(func(t *testing.T, data string, width uint8) {
+		var c jobs.Census
+		if json.Unmarshal([]byte(data), &c) != nil {
+			return
+		}
+		text := display.Job(&messages.Report{}, c, now, display.Options{Width: int(width)})
+		if strings.Count(text, "\n") > 5+4+len(c.Processes) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+			t.Errorf("it shows as %q", text)
+		}
+		c.MakeHarmless()
+		if line, _ := json.Marshal(c); bytes.ContainsFunc(line, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			t.Errorf("its JSON is %q", line)
+		}
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/muster/muster/internal/fault"
 )
 
 // Census is what launchers know of a job, whether or not its program uses muster.
@@ -15,6 +17,17 @@ type Census struct {
 	Processes []Process  `json:"processes,omitempty"`
 	// LaunchersWaitFor completes "waiting for …".
 	LaunchersWaitFor string `json:"launchers_wait_for,omitempty"`
+}
+
+// MakeHarmless is for a census from a peer. JSON leaves some control characters as they are.
+func (c *Census) MakeHarmless() {
+	c.LaunchersWaitFor = fault.Text(c.LaunchersWaitFor)
+	for i, l := range c.Launchers {
+		c.Launchers[i].Host, c.Launchers[i].State = fault.Text(l.Host), fault.Text(l.State)
+	}
+	for i, p := range c.Processes {
+		c.Processes[i].Host = fault.Text(p.Host)
+	}
 }
 
 // Launcher is one muster run.

@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,6 +11,8 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
 )
+
+var errSenselessOrders = errors.New("the orders of node 0 make no sense")
 
 // agent carries out the coordinator's orders on one node.
 type agent struct {
@@ -86,9 +89,15 @@ func (a *agent) carryOut(o orders) error {
 	if err != nil {
 		return err
 	}
+	if !o.Job.possible(a.Nodes.Max) {
+		return errSenselessOrders
+	}
+	size := o.Job.size()
+	first, end := o.Job.span(a.NodeRank)
+	if slices.ContainsFunc(o.Lives, func(want order) bool { return want.Rank < first || want.Rank >= end }) {
+		return errSenselessOrders
+	}
 	a.job = o.Job
-	size := a.job.size()
-	first, _ := a.job.span(a.NodeRank)
 	a.list(id, size)
 	for _, want := range o.Lives {
 		life := a.lives[want.Rank]

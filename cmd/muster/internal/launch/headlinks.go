@@ -94,7 +94,7 @@ func (h *head) welcome(link *uplink.Link, r workerReport) (*machine, bell, headO
 func (h *head) admit(r workerReport, now time.Time) error {
 	t := r.Terms
 	switch {
-	case r.Memory == nil || t.Ranks < 1 || t.Spares < 0 || t.slots() > maxRanks || t.Ranks > limits.Size/h.nodes.Max:
+	case r.Memory == nil || !t.possible(h.nodes.Max) || !r.Memory.possible(t, h.nodes.Max):
 		return errors.New("its report makes no sense")
 	case t.Nodes.String() != h.nodes.String():
 		return fmt.Errorf("the launcher on %s has --nodes %s, but the root has --nodes %s", r.Identity, &t.Nodes, &h.nodes)
@@ -211,8 +211,9 @@ func Census(ctx context.Context, id messages.ID, settings netio.Settings) *jobs.
 	defer link.Close()
 	defer context.AfterFunc(ctx, link.Close)()
 	var o headOrders
-	if link.Receive(&o) != nil || link.Send(workerReport{Inquiry: true}) != nil || link.Receive(&o) != nil {
+	if link.Receive(&o) != nil || link.Send(workerReport{Inquiry: true}) != nil || link.Receive(&o) != nil || o.Census == nil {
 		return nil
 	}
+	o.Census.MakeHarmless()
 	return o.Census
 }

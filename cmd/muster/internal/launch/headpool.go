@@ -89,7 +89,13 @@ func (p *headPool) adopt(m *machine) {
 	open := slices.Clone(slots)
 	for _, state := range m.report.Lives {
 		o := state.Order
-		if o.Slot < 0 || o.Slot >= len(slots) || o.Judged && policyOf(p.h.terms.Restart, p.h.terms.MaxRestarts) == supervisor.RestartFailed {
+		// The supervisor would never ask for the second start of a slot, or with an ID.
+		_, repeated := p.adopting[o.StartID]
+		if repeated || o.Slot < 0 || o.Slot >= len(slots) || !slices.Contains(open, slots[o.Slot]) ||
+			o.Epoch != 0 && (o.LastSeat < 0 || o.LastSeat >= p.h.nodes.Max*p.h.terms.Ranks) {
+			continue
+		}
+		if o.Judged && policyOf(p.h.terms.Restart, p.h.terms.MaxRestarts) == supervisor.RestartFailed {
 			continue
 		}
 		if open = slices.DeleteFunc(open, func(slot int) bool { return slot == slots[o.Slot] }); !o.Judged {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/cmd/muster/internal/history"
 	"github.com/muster/muster/cmd/muster/internal/jobs"
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/netio"
 )
 
@@ -28,6 +29,12 @@ type terms struct {
 }
 
 func (t terms) slots() int { return t.Ranks + t.Spares }
+
+// possible reports whether a launcher's flags can give these terms.
+func (t terms) possible(nodes int) bool {
+	_, known := policies[t.Restart]
+	return known && t.Ranks >= 1 && t.Ranks <= limits.Size/nodes && t.Spares >= 0 && t.Spares <= maxRanks-t.Ranks
+}
 
 // pooled reports whether the ranks change their group's size, and not the launchers.
 func (t terms) pooled() bool { return t.Restart != restartAll }
@@ -80,6 +87,18 @@ type memory struct {
 	Attempt int
 	Running bool
 	Layout  layout
+}
+
+// possible reports whether the roster names no worker twice, and none that the job has no room for.
+func (m *memory) possible(t terms, nodes int) bool {
+	if t.pooled() { // a worker may hold as little as one seat
+		nodes *= t.Ranks
+	}
+	named := map[string]bool{}
+	for _, who := range m.Roster {
+		named[who.Instance] = true
+	}
+	return len(named) == len(m.Roster) && len(named) <= nodes
 }
 
 func (m *memory) newerThan(other *memory) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/cmd/muster/internal/history"
+	"github.com/muster/muster/internal/limits"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/rootctl"
 	"github.com/muster/muster/messages"
@@ -61,6 +62,11 @@ type job struct {
 	Done ranges.Set
 	// Version rises with each change of Done.
 	Version int
+}
+
+// possible reports whether that many launchers can have these numbers of ranks.
+func (j job) possible(nodes int) bool {
+	return len(j.Ranks) == nodes && slices.Min(j.Ranks) >= 1 && slices.Max(j.Ranks) <= min(maxRanks, limits.Size/nodes)
 }
 
 // span returns the ranks of a node, from first up to but excluding end.
@@ -205,7 +211,9 @@ func agree(hellos []hello) (job, error) {
 			return job{}, fmt.Errorf("node %d had %d ranks and has returned with -n %d", node, known.Ranks[node], h.Ranks)
 		}
 	}
-	known.Ranks = ranks
+	if known.Ranks = ranks; !known.possible(len(hellos)) {
+		return job{}, errors.New("a node's number of ranks makes no sense")
+	}
 	known.Done = ranges.FromWire(known.Done, known.size())
 	return known, nil
 }

@@ -40,10 +40,12 @@ func (s *slots) carryOut(orders []lifeOrder) {
 	if s.closed {
 		return
 	}
-	s.orders = slices.DeleteFunc(orders, func(o lifeOrder) bool { return o.Slot < 0 || o.Slot >= len(s.lives) })
-	wanted := map[string]bool{}
-	for _, o := range s.orders {
-		wanted[o.StartID] = true
+	s.orders = nil
+	wanted, taken := map[string]bool{}, make([]bool, len(s.lives))
+	for _, o := range orders {
+		if o.Slot >= 0 && o.Slot < len(taken) && !taken[o.Slot] { // two in a slot would start each other for ever
+			s.orders, wanted[o.StartID], taken[o.Slot] = append(s.orders, o), true, true
+		}
 	}
 	for _, life := range s.running() {
 		if !wanted[life.Order.StartID] {

@@ -125,7 +125,7 @@ func (p *Port) sort(conn net.Conn) {
 	p.unsorted = slices.DeleteFunc(p.unsorted, func(c net.Conn) bool { return c == conn })
 	to := p.ranks
 	p.mu.Unlock()
-	if bytes.Equal(first, knock) {
+	if err == nil && bytes.Equal(first, knock) {
 		to, first = p.launchers, nil
 		_, err = io.WriteString(conn, portsAnswer)
 	}
