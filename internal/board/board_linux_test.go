@@ -1,6 +1,7 @@
 package board
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -158,4 +159,46 @@ func TestOneRankHasARoundsNoticeAndNoAreaTouchesIt(t *testing.T) {
 			t.Errorf("the notice has %d, and the conflict is %+v", ranks[1].Notice(1, size)[0], ranks[3].Conflict())
 		}
 	}
+}
+
+// FuzzMemory has a rank write anything over the header, the desks, a round's slots and its
+// claim. Another then names no rank that does not exist, and takes no round for complete that is not.
+func FuzzMemory(f *testing.F) {
+	const size = 3
+	f.Add([]byte{}, []byte{}, uint64(0))
+	f.Add(bytes.Repeat([]byte{0xff}, (2+size)*Line), bytes.Repeat([]byte{0xff}, size*Line), uint64(MaxRanks+200))
+	f.Add([]byte{0, 0, 0, 0, 0, 0, 0, 0, size}, bytes.Repeat(append([]byte{1}, make([]byte, Line-1)...), size), uint64(0))
+	f.Fuzz(func(t *testing.T, front, slots []byte, claim uint64) {
+		b, _, err := Create(Config{Size: size, Wake: func() {}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer b.Close()
+		copy(b.mapping[:(2+size)*Line], front)
+		copy(b.mapping[(2+2*size)*Line:][:size*Line], slots)
+		b.claims[1].Store(claim)
+		if taken := b.Takes(1); !b.Settle() && taken {
+			t.Error("it is given up after it has taken a collective")
+		}
+		b.Claim(Label{}, Small)
+		b.Post(Label{}, 0)
+		complete := b.HasAll()
+		b.Sleep()
+		awaited, _ := b.Awaited()
+		named := slices.Concat(awaited, b.Absent(1, 1))
+		if c := b.Conflict(); c != nil {
+			named = append(named, c.Rank)
+		}
+		for rank := range size {
+			if because, stopped := b.StoppedBy(rank, 1); stopped {
+				named = append(named, because)
+			}
+			if s := &b.slotsOf(1)[rank]; complete && (s.round.Load() == 0 || s.label != Label{}) {
+				t.Errorf("the round is complete without rank %d", rank)
+			}
+		}
+		if b.Stop(0); slices.ContainsFunc(named, func(rank int) bool { return rank < 0 || rank >= size }) {
+			t.Errorf("it names the ranks %v", named)
+		}
+	})
 }

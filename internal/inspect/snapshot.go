@@ -32,7 +32,12 @@ func (s *Snapshot) Stats(seat int) map[string]messages.OpStats {
 			totals = append(totals, tally.Total{Op: tally.Op(t.GetOp()), Calls: t.GetCalls(), Bytes: t.GetBytes(), Waited: time.Duration(t.GetWaitedNs())})
 		}
 	}
-	return tally.ByName(totals)
+	stats := tally.ByName(totals)
+	for op, sum := range stats {
+		sum.Time = max(sum.Time, 0) // it may have overflowed
+		stats[op] = sum
+	}
+	return stats
 }
 
 // Trace returns the recent calls of the rank in a seat, or nil for the same reasons.

@@ -229,3 +229,31 @@ func TestRingStaysMappedUnderItsPoller(t *testing.T) {
 	})
 	b.expectDown(Local)
 }
+
+// FuzzRing has a writer leave any bytes, anywhere in the ring. The reader takes only whole
+// frames of those, which make the same bytes when they are put into another ring.
+func FuzzRing(f *testing.F) {
+	record := append(make([]byte, positionSize), encodedFrame(dataFrame(1), noise(5))...)
+	f.Add(bytes.Repeat(record, 3), uint64(ringSize-11), uint64(3*len(record)), uint64(0))
+	f.Add(record, uint64(math.MaxUint64-3), uint64(len(record)-1), uint64(0))
+	f.Add(record, uint64(0), uint64(ringSize+1), uint64(1))
+	f.Fuzz(func(t *testing.T, data []byte, head, filled, used uint64) {
+		r, mirror := &ring{shared: &ringMemory{}, head: head}, &ring{shared: &ringMemory{}}
+		written := make([]byte, ringSize)
+		copy(written, data)
+		r.copyIn(head, written)
+		r.shared.tail.Store(head + filled)
+		for r.refresh(); ; {
+			frame, _ := r.take(used)
+			if frame == nil {
+				break
+			}
+			if frameSize(frame) != uint64(len(frame)) || !mirror.put(frame, used) {
+				t.Fatalf("after %d bytes comes a frame of %d", mirror.tail, len(frame))
+			}
+		}
+		if taken := r.head - head; taken > filled || taken != mirror.tail || !bytes.Equal(mirror.shared.data[:taken], written[:taken]) {
+			t.Errorf("%d of %d bytes were taken, and make %d", taken, filled, mirror.tail)
+		}
+	})
+}

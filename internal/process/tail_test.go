@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 )
 
 func frames(n int) string {
@@ -67,4 +68,22 @@ func TestTailChoosesAmongCauses(t *testing.T) {
 			t.Errorf("got %.40q, want ten lines from %q", got, c.first)
 		}
 	}
+}
+
+// FuzzTail holds that any stderr leaves a few harmless lines, however its writes were cut.
+func FuzzTail(f *testing.F) {
+	f.Add("start\r\npanic: \x1b[2J\n\tmain.go:7\n"+frames(20)+"SIGSEGV: \xff", uint8(3))
+	f.Fuzz(func(t *testing.T, stderr string, cut uint8) {
+		var whole, pieces tail
+		now := time.Now()
+		whole.add([]byte(stderr), now)
+		for piece := range slices.Chunk([]byte(stderr), int(cut)+1) {
+			pieces.add(piece, now)
+		}
+		got := whole.lines()
+		harmful := strings.ContainsFunc(strings.Join(got, ""), func(r rune) bool { return !unicode.IsGraphic(r) })
+		if other := pieces.lines(); harmful || len(got) > tailLines || !slices.Equal(got, other) {
+			t.Errorf("whole it leaves %q, and in pieces %q", got, other)
+		}
+	})
 }

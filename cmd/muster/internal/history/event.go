@@ -4,6 +4,7 @@ package history
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -97,6 +98,9 @@ type Time struct{ time.Time }
 
 // MarshalJSON implements json.Marshaler.
 func (t Time) MarshalJSON() ([]byte, error) {
+	if year := t.UTC().Year(); year < 0 || year > 9999 { // nothing could read it back
+		t = Time{}
+	}
 	return json.Marshal(t.UTC().Format("2006-01-02T15:04:05.000000Z"))
 }
 
@@ -113,11 +117,14 @@ func Runs(ranks []int) (runs [][2]int) {
 	return runs
 }
 
+// unescaped makes an ID the same in JSON, which is where idOf reads it.
+var unescaped = strings.NewReplacer(`"`, "_", `\`, "_")
+
 // harmless returns e within its limits, and with no text that a terminal acts upon even
 // after a JSON parser has undone the escapes.
 func (e Event) harmless() Event {
 	e.Kind, e.Cause = Kind(fault.Text(string(e.Kind))), Cause(fault.Text(string(e.Cause)))
-	e.Job, e.Host, e.Text, e.ID = fault.Text(e.Job), fault.Text(e.Host), fault.Text(e.Text), fault.Text(e.ID)
+	e.Job, e.Host, e.Text, e.ID = fault.Text(e.Job), fault.Text(e.Host), fault.Text(e.Text), unescaped.Replace(fault.Text(e.ID))
 	e.Ranks = e.Ranks[:min(len(e.Ranks), maxRuns)]
 	lines := e.Lines[:min(len(e.Lines), maxLines)]
 	e.Lines = nil

@@ -26,7 +26,7 @@ type attendee struct {
 func align(ranks []Rank) []time.Duration {
 	answered := make([]time.Duration, len(ranks))
 	for i, rank := range ranks {
-		answered[i] = time.Duration(rank.Trace.GetRoundTripNs() / 2)
+		answered[i] = bounded(time.Duration(rank.Trace.GetRoundTripNs() / 2))
 	}
 	all := meetings(ranks)
 	for round, moved := 0, true; moved && round < maxRounds; round++ {
@@ -38,7 +38,7 @@ func align(ranks []Rank) []time.Duration {
 			}
 			for _, a := range attendees {
 				if early := lastIn - (answered[a.rank] + end(a.call)); early > 0 && !a.call.GetFailed() && !a.call.GetUnfinished() {
-					answered[a.rank], moved = answered[a.rank]+early, true
+					answered[a.rank], moved = bounded(answered[a.rank]+early), true
 				}
 			}
 		}

@@ -107,10 +107,13 @@ func (r Rank) name(lane int) string {
 }
 
 // start and end are relative to the rank's answer.
-func start(c *wire.Trace_Call) time.Duration { return -time.Duration(c.GetAgeNs()) }
+func start(c *wire.Trace_Call) time.Duration { return -bounded(time.Duration(c.GetAgeNs())) }
 func end(c *wire.Trace_Call) time.Duration {
-	return start(c) + time.Duration(max(c.GetDurationNs(), 0))
+	return start(c) + bounded(time.Duration(max(c.GetDurationNs(), 0)))
 }
+
+// bounded keeps a rank's times within 36 years, so that no sum of them overflows.
+func bounded(d time.Duration) time.Duration { return min(max(d, -1<<60), 1<<60) }
 
 // lanes deals calls out so that none overlap in a lane, since the format has a thread's
 // events nest or be apart. There is at least one lane.

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/cmd/muster/internal/trace"
 	"github.com/muster/muster/internal/collective"
 	"github.com/muster/muster/internal/tally"
@@ -114,4 +116,36 @@ func TestWhatPeersSayStaysText(t *testing.T) {
 	if len(calls) != 2 || calls[0].Name != "collective 252" || calls[0].Dur != 0 || calls[1].Name != "unknown" {
 		t.Errorf("the calls are %+v", calls)
 	}
+}
+
+// FuzzTraces takes two ranks' answers. Whatever they are, every call is drawn, none before
+// time 0, and none of a track across another.
+func FuzzTraces(f *testing.F) {
+	barrier := uint32(tally.OpOf(collective.Barrier))
+	encoded := func(roundTrip, age, duration int64) []byte {
+		data, _ := proto.Marshal(&wire.Trace{RoundTripNs: roundTrip, EpochAgeNs: math.MaxInt64, Calls: []*wire.Trace_Call{
+			{Op: barrier, Number: 1, AgeNs: age, DurationNs: duration}, {Op: uint32(tally.Send), AgeNs: 900, DurationNs: 300},
+		}})
+		return data
+	}
+	f.Add(encoded(10, 1000, 500), encoded(4000, 700, 100))
+	f.Add(encoded(math.MinInt64, math.MaxInt64, 1), encoded(math.MaxInt64, math.MinInt64+1, math.MaxInt64))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		a, b := &wire.Trace{}, &wire.Trace{}
+		if proto.Unmarshal(first, a) != nil || proto.Unmarshal(second, b) != nil {
+			return
+		}
+		calls, _ := decode(t, trace.Rank{Status: &messages.RankStatus{}, Trace: a}, trace.Rank{Status: &messages.RankStatus{Rank: 1}, Trace: b})
+		if want := len(a.GetCalls()) + len(b.GetCalls()); len(calls) != want {
+			t.Fatalf("%d of %d calls are drawn", len(calls), want)
+		}
+		ends := map[int]float64{}
+		for _, c := range calls {
+			const rounding = 1 + 1e-12
+			if c.Dur < 0 || c.Ts*rounding < ends[c.Tid] {
+				t.Fatalf("%+v begins before %v", c, ends[c.Tid])
+			}
+			ends[c.Tid] = c.Ts + c.Dur
+		}
+	})
 }
