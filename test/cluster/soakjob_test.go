@@ -33,11 +33,11 @@ type soak struct {
 	outputs  []*output
 	account  []string
 
-	deck          []strike
-	faults        int
-	inflicted     map[string]int // by name
-	announcements int // of losses, by launchers
-	doomed        map[Holder]bool
+	deck      []strike
+	faults    int
+	inflicted map[string]int  // by name
+	doomed    map[Holder]bool // struck one by one, and not with their machine
+	named     map[Holder]bool // by a launcher, as the cause of a restart
 
 	latest  map[Holder]SoakReport
 	losses  []SoakReport // not yet judged
@@ -62,7 +62,8 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	hosts := connect(newHosts(t, 4))
 	s := &soak{
 		T: t, dice: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), head: hosts[3],
-		inflicted: map[string]int{}, machines: map[string]*soakMachine{}, doomed: map[Holder]bool{}, latest: map[Holder]SoakReport{},
+		inflicted: map[string]int{}, machines: map[string]*soakMachine{},
+		doomed: map[Holder]bool{}, named: map[Holder]bool{}, latest: map[Holder]SoakReport{},
 		env: []string{fmt.Sprint("MUSTER_FAILURE_TIMEOUT=", *soakTime), fmt.Sprint("MUSTER_ENCRYPT=", seed%3 == 0)},
 		flags: fmt.Sprintf("-n 2 --spares %d --nodes 2:3 --addr node4:29400 --node-timeout 30s "+
 			"--max-restarts %d --vacancy-timeout %v --stuck-timeout %v --grace %[4]v",
@@ -108,7 +109,9 @@ func (s *soak) note(line string) {
 	s.account = append(s.account, time.Now().Format("15:04:05.000 ")+line)
 }
 
-func (s *soak) isDoomed(h Holder) bool { return s.doomed[h] || h.PID < s.machines[h.Host].doomedBelow }
+func (s *soak) isDoomed(h Holder) bool { return s.doomed[h] || s.wentWithMachine(h) }
+
+func (s *soak) wentWithMachine(h Holder) bool { return h.PID < s.machines[h.Host].doomedBelow }
 
 func (s *soak) unharmed() []Holder {
 	return slices.DeleteFunc(slices.Clone(s.settled.Holders), s.isDoomed)
@@ -145,24 +148,27 @@ func (s *soak) read(o *output) {
 	}
 }
 
-// announced matches the process that a launcher names as a failure or a loss.
-var announced = regexp.MustCompile(`^muster: (?:first failure: |lost: )?(?:rank|slot) \d+ \((\w+) pid (\d+)\)`)
+// announced matches the first process that a launcher names in news of a failure, a loss or an eviction.
+var announced = regexp.MustCompile(`^muster: (?:first failure:|lost:|lost touch|evicted:|rank|a process) .*?(node\d) pid (\d+)`)
 
 func (s *soak) judgeAnnouncement(line string) {
 	if match := announced.FindStringSubmatch(line); match != nil {
-		s.announcements++
 		pid, err := strconv.Atoi(match[2])
-		if check(s.T, err); !s.isDoomed(Holder{match[1], pid}) {
+		check(s.T, err)
+		blamed := Holder{match[1], pid}
+		if !s.isDoomed(blamed) {
 			s.Fatalf("a launcher blames a process that was left alone: %s", line)
 		}
+		s.named[blamed] = s.named[blamed] || strings.Contains(line, "; restart ")
 	}
 }
 
 // judgeLosses checks that each epoch has ended over a process that was struck, or as planned.
+// Only a rank on a struck machine may blame another, since it may have been cut off.
 func (s *soak) judgeLosses() {
 	for _, r := range s.losses {
 		innocent := slices.ContainsFunc(r.Holders, func(h Holder) bool { return !s.isDoomed(h) })
-		if innocent && !s.isDoomed(r.From) || r.Resizing != (len(r.Holders) == 0) {
+		if innocent && !s.wentWithMachine(r.From) || r.Resizing != (len(r.Holders) == 0) {
 			s.Fatalf("%v blames %v in epoch %d: %s", r.From, r.Holders, r.Epoch, r.Err)
 		}
 	}
@@ -183,6 +189,9 @@ func (s *soak) epochIn(kind Kind) (SoakReport, bool) {
 
 // settle waits until the job is at work again, and judges what that has cost.
 func (s *soak) settle() {
+	for h := range s.doomed {
+		s.await(fmt.Sprint("word of a restart for ", h), func() bool { return s.named[h] })
+	}
 	var now SoakReport
 	s.await("recovery", func() (found bool) {
 		now, found = s.epochIn(Formed)
@@ -220,9 +229,6 @@ func (s *soak) finish() (steps uint64) {
 		s.read(o)
 	}
 	s.judgeLosses()
-	if len(s.doomed) > 0 && s.announcements == 0 {
-		s.Error("no launcher has named any of the processes that were struck")
-	}
 	last, found := s.epochIn(Finished)
 	if !found {
 		s.Fatal("the root has succeeded, but there is no epoch whose every member has finished")
