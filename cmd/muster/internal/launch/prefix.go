@@ -53,7 +53,7 @@ func (s *seatStream) Write(data []byte) (int, error) {
 
 // Close waits only briefly for a seat, since the news of the exit waits for it in turn.
 func (s *seatStream) Close() error {
-	for waited := time.Duration(0); waited < seatLag/4 && s.holds(); waited += time.Millisecond {
+	for began := time.Now(); time.Since(began) < seatLag/4 && s.holds(); {
 		time.Sleep(time.Millisecond)
 	}
 	s.mu.Lock()
