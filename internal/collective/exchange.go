@@ -1,38 +1,43 @@
 package collective
 
 import (
-	"cmp"
-
 	"github.com/muster/muster/internal/board"
 	"github.com/muster/muster/messages"
 )
 
 // rounds is how a family of collectives runs on a board. Write and read report false if
-// they have to wait, and are then called again.
-type rounds struct {
-	// accepts may leave a call to the links, but only by what all ranks agree on.
-	accepts func(length, ranks int) bool
-	// begin sets the number of rounds, unless the first read does.
-	begin func(*Exchange)
+// they have to wait, and are then called again. Each family is a type around the exchange.
+type rounds interface {
 	// write fills this rank's part of the next round, and posts it.
-	write func(*Exchange) bool
+	write() bool
 	// read takes what it needs from the round that this rank has posted.
-	read func(*Exchange) bool
+	read() bool
 }
 
-var (
-	meeting = rounds{write: (*Exchange).post, read: func(x *Exchange) bool { return x.board.HasAll() }}
-	// marking is the one round of a collective that takes the links. Ranks which have
-	// called something else see that in it.
-	marking = rounds{write: (*Exchange).post, read: func(x *Exchange) bool { return x.board.Agrees() }}
-)
+// opener readies an exchange for a collective. It sets the number of rounds, unless there
+// is one or the first read does.
+type opener func(*Exchange) rounds
+
+// meeting is a barrier.
+type meeting struct{ *Exchange }
+
+func openMeeting(x *Exchange) rounds { return meeting{x} }
+func (x meeting) write() bool        { return x.post() }
+func (x meeting) read() bool         { return x.board.HasAll() }
+
+// marking is the one round of a collective that takes the links. Ranks which have called
+// something else see that in it.
+type marking struct{ *Exchange }
+
+func (x marking) write() bool { return x.post() }
+func (x marking) read() bool  { return x.board.Agrees() }
 
 // Exchange runs one rank's collectives on a board, one at a time. It never blocks.
 type Exchange struct {
-	planner  Planner
-	board    *board.Rounds
-	ranks    int
-	reducing reduction
+	planner   Planner
+	board     *board.Rounds
+	ranks     int
+	reduction reduction
 	progress
 }
 
@@ -40,7 +45,7 @@ type Exchange struct {
 type progress struct {
 	arguments
 	plan      *Plan // for Precede
-	rounds    *rounds
+	rounds    rounds
 	signature Signature
 	label     board.Label
 	first     uint64 // its first round on the board
@@ -58,7 +63,7 @@ type progress struct {
 // NewExchange returns the exchange of a planner's rank.
 func NewExchange(planner Planner) *Exchange {
 	x := &Exchange{planner: planner, ranks: planner.Layout.Size()}
-	x.reducing.orders.Layout = planner.Layout
+	x.reduction.orders.Layout = planner.Layout
 	return x
 }
 
@@ -68,8 +73,8 @@ func (x *Exchange) Use(b *board.Rounds) { x.board = b }
 // Accepts returns a call's signature, if it is valid and can run on a board. It is safe
 // for concurrent use.
 func (x *Exchange) Accepts(call *Call) (Signature, bool) {
-	r := call.Op.operation().rounds
-	if r == nil {
+	op := call.Op.operation()
+	if op.onBoard == nil {
 		return Signature{}, false
 	}
 	sig, err := sign(call, x.ranks)
@@ -80,36 +85,38 @@ func (x *Exchange) Accepts(call *Call) (Signature, bool) {
 	case call.Op == Broadcast && call.root != x.planner.Rank: // its data is ignored
 		length = 0
 	}
-	return sig, err == nil && length <= x.planner.Limit && (r.accepts == nil || r.accepts(length, x.ranks))
+	return sig, err == nil && length <= x.planner.Limit && (op.fitsBoard == nil || op.fitsBoard(length, x.ranks))
 }
 
 // Begin starts a call that the exchange accepts.
 func (x *Exchange) Begin(number uint64, sig Signature, call *Call) {
-	x.begin(number, sig, call.Op.operation().rounds)
-	if x.arguments = call.arguments; x.rounds.begin != nil {
-		x.rounds.begin(x)
-	}
+	x.begin(number, sig)
+	x.arguments = call.arguments
+	x.rounds = call.Op.operation().onBoard(x)
 }
 
 // Precede starts the one round that comes before the steps of any other collective.
 func (x *Exchange) Precede(number uint64, plan *Plan) {
-	x.begin(number, plan.Signature, cmp.Or(plan.Signature.op.operation().route, &marking))
-	x.plan = plan
+	x.begin(number, plan.Signature)
+	x.plan, x.rounds = plan, marking{x}
+	if open := plan.Signature.op.operation().routeOnBoard; open != nil {
+		x.rounds = open(x)
+	}
 }
 
-func (x *Exchange) begin(number uint64, sig Signature, r *rounds) {
+func (x *Exchange) begin(number uint64, sig Signature) {
 	x.signature, x.label, x.first = sig, board.Label{Number: number, Signature: sig.packed()}, x.board.Round()+1
-	x.rounds, x.round, x.count, x.posted = r, 0, 1, false
+	x.round, x.count, x.posted = 0, 1, false
 }
 
 // Advance reports whether it has got through one more round.
 func (x *Exchange) Advance() bool {
 	if !x.posted {
-		if x.posted = x.rounds.write(x); !x.posted {
+		if x.posted = x.rounds.write(); !x.posted {
 			return false
 		}
 	}
-	if x.err != nil || !x.rounds.read(x) {
+	if x.err != nil || !x.rounds.read() {
 		return false
 	}
 	x.round, x.posted = x.round+1, false
@@ -136,10 +143,10 @@ func (x *Exchange) FirstRound() uint64 { return x.first }
 
 // Width returns how many bytes a rank may have to copy in a round.
 func (x *Exchange) Width() int {
-	switch x.rounds {
-	case &spreading:
+	switch x.rounds.(type) {
+	case spreading:
 		return x.width
-	case &foldingShares:
+	case reducingShares:
 		return 3 * x.width
 	}
 	return x.width * x.ranks
@@ -175,37 +182,4 @@ func (x *Exchange) lengthOf(rank, before int) (length int, ok bool) {
 	}
 	x.from = rank
 	return length, x.err == nil
-}
-
-// columns divides the area of a round into n parts of the same width.
-type columns struct{ n, width int }
-
-// stride keeps two ranks from writing to one cache line, where there is room for that.
-func (c columns) stride() int {
-	if c.width < board.Line {
-		return (c.width + 7) &^ 7
-	}
-	return (c.width + board.Line - 1) &^ (board.Line - 1)
-}
-
-func (c columns) size() int { return c.n * c.stride() }
-
-// column returns a rank's part of a round. A narrow one is in its slot.
-func (x *Exchange) column(round uint64, c columns, rank int) []byte {
-	if c.width <= board.Inline {
-		return x.board.InSlot(round, rank)[:c.width]
-	}
-	return x.board.Area(round, c.size())[rank*c.stride():][:c.width]
-}
-
-// piece returns up to width bytes of data from an offset, which may be past its end.
-func piece(data []byte, offset, width int) []byte {
-	return data[min(offset, len(data)):min(offset+width, len(data))]
-}
-
-func roundsFor(length, width int) int {
-	if length <= width {
-		return 1
-	}
-	return (length + width - 1) / width
 }

@@ -1,59 +1,31 @@
 package collective
 
-import "github.com/muster/muster/internal/board"
-
 // In each round of an all-gather, every rank writes the next piece of its part, and
 // copies those of all others.
-var (
-	gatheringInto = rounds{
-		accepts: func(length, ranks int) bool { return length%ranks == 0 },
-		begin:   (*Exchange).beginGatherInto, write: (*Exchange).writeGatherInto, read: (*Exchange).readGatherInto,
-	}
-	splitting = rounds{
-		begin: func(x *Exchange) {
-			x.data = blankBallots(&x.planner, x.arguments)
-			x.beginGatherInto()
-		},
-		write: (*Exchange).writeGatherInto, read: (*Exchange).readGatherInto,
-	}
-	// gatheringParts has a narrow first round, which also tells the lengths.
-	gatheringParts = rounds{
-		begin: func(x *Exchange) { x.width = x.shortPart() },
-		write: (*Exchange).writeGatherParts, read: (*Exchange).readGatherParts,
-	}
-)
 
-// widest returns the most that each of n columns can hold.
-func (x *Exchange) widest(n int) int { return x.board.Large() / n &^ (board.Line - 1) }
+// gatheringInto has parts of one length.
+type gatheringInto struct{ *Exchange }
 
-func (x *Exchange) writeColumn(data []byte, offset int) bool {
-	c := columns{x.ranks, x.width}
-	if !x.board.Room(c.size()) {
-		return false
-	}
-	copy(x.column(x.board.Round()+1, c, x.planner.Rank), piece(data, offset, x.width))
-	x.board.Post(x.label, len(data))
-	return true
+func dividesEvenly(length, ranks int) bool { return length%ranks == 0 }
+
+func openSplit(x *Exchange) rounds {
+	x.data = blankBallots(&x.planner, x.arguments)
+	return openGatherInto(x)
 }
 
-func (x *Exchange) readColumn(rank int, data []byte, offset int) {
-	if rank != x.planner.Rank {
-		copy(piece(data, offset, x.width), x.column(x.board.Round(), columns{x.ranks, x.width}, rank))
-	}
-}
-
-func (x *Exchange) beginGatherInto() {
+func openGatherInto(x *Exchange) rounds {
 	part := len(x.data) / x.ranks
 	x.width = min(part, x.widest(x.ranks))
 	x.count = roundsFor(part, x.width)
+	return gatheringInto{x}
 }
 
-func (x *Exchange) writeGatherInto() bool {
+func (x gatheringInto) write() bool {
 	part := len(x.data) / x.ranks
 	return x.writeColumn(x.data[x.planner.Rank*part:][:part], x.round*x.width)
 }
 
-func (x *Exchange) readGatherInto() bool {
+func (x gatheringInto) read() bool {
 	if !x.board.HasAll() {
 		return false
 	}
@@ -64,29 +36,30 @@ func (x *Exchange) readGatherInto() bool {
 	return true
 }
 
-func (x *Exchange) shortPart() int {
-	if width := board.Small / x.ranks; width >= board.Line {
-		return width &^ (board.Line - 1)
-	}
-	return board.Small / x.ranks &^ 7
+// gatheringParts has a narrow first round, which also tells the lengths.
+type gatheringParts struct{ *Exchange }
+
+func openGatherParts(x *Exchange) rounds {
+	x.width = x.shortPart()
+	return gatheringParts{x}
 }
 
-func (x *Exchange) partsOffset() int {
+func (x gatheringParts) offset() int {
 	if x.round == 0 {
 		return 0
 	}
 	return x.shortPart() + (x.round-1)*x.width
 }
 
-func (x *Exchange) writeGatherParts() bool { return x.writeColumn(x.data, x.partsOffset()) }
+func (x gatheringParts) write() bool { return x.writeColumn(x.data, x.offset()) }
 
-func (x *Exchange) readGatherParts() bool {
+func (x gatheringParts) read() bool {
 	if !x.board.HasAll() || x.round == 0 && !x.makeParts() {
 		return false
 	}
 	longest := 0
 	for rank, part := range x.result.Parts {
-		x.readColumn(rank, part, x.partsOffset())
+		x.readColumn(rank, part, x.offset())
 		longest = max(longest, len(part))
 	}
 	if rest := longest - x.width; x.round == 0 && rest > 0 {
@@ -97,7 +70,7 @@ func (x *Exchange) readGatherParts() bool {
 }
 
 // makeParts makes the result, with this rank's part in place.
-func (x *Exchange) makeParts() bool {
+func (x gatheringParts) makeParts() bool {
 	total := 0
 	for rank := range x.ranks {
 		length, ok := x.lengthOf(rank, total)

@@ -6,20 +6,19 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// Reductions fold in the order of their schedule on the links, so that their bits do not
-// depend on whether, or since when, the group has a board.
-var (
-	// reducing has every rank fold all columns of a short all-reduce. A longer one is
-	// foldingShares.
-	reducing = rounds{begin: (*Exchange).beginReduce, write: (*Exchange).writeValues, read: (*Exchange).readAllValues}
-	// foldingShares deals a piece of each rank's values out in each round, a share to each
+// reducing is what all reductions share. They fold in the order of their schedule on the
+// links, so that their bits do not depend on whether, or since when, the group has a board.
+type reducing struct{ *Exchange }
+
+type (
+	// reducingAll has every rank fold all columns of a short all-reduce.
+	reducingAll struct{ reducing }
+	// reducingAtRoot leaves that to the root of a reduce.
+	reducingAtRoot struct{ reducing }
+	// reducingShares deals a piece of each rank's values out in each round, a share to each
 	// of some folders. A folder has a column with that share of every rank, and folds it
 	// into the result in the next round.
-	foldingShares  = rounds{write: (*Exchange).writeShares, read: (*Exchange).readShares}
-	reducingToRoot = rounds{
-		accepts: isShort,
-		begin:   func(x *Exchange) { x.width = len(x.data) }, write: (*Exchange).writeValues, read: (*Exchange).readValuesAtRoot,
-	}
+	reducingShares struct{ reducing }
 )
 
 func isShort(length, ranks int) bool { return length <= max(board.Small/ranks, board.Line) }
@@ -31,60 +30,68 @@ type reduction struct {
 	scratch [][]byte       // for each level of an order
 }
 
-func (x *Exchange) beginReduce() {
-	if x.width = len(x.data); !isShort(len(x.data), x.ranks) {
-		// Shares are whole cache lines. In a long reduction they are whole pages, which are
-		// much quicker to copy, and ranks take turns to fold if there are too few for all.
-		const page = 4 << 10
-		unit, widest := board.Line, x.widest(x.ranks+1)
-		if len(x.data) > widest {
-			unit = page
-		}
-		x.share = roundsFor(min(len(x.data), widest), x.ranks*unit) * unit
-		x.width = min(roundsFor(len(x.data), x.share), widest/x.share) * x.share
-		x.rounds, x.count = &foldingShares, roundsFor(len(x.data), x.width)+1
-	}
+func openReduce(x *Exchange) rounds {
+	x.width = len(x.data)
+	return reducingAtRoot{reducing{x}}
 }
 
-func (x *Exchange) writeValues() bool { return x.writeColumn(x.data, 0) }
+func openAllReduce(x *Exchange) rounds {
+	if x.width = len(x.data); isShort(len(x.data), x.ranks) {
+		return reducingAll{reducing{x}}
+	}
+	// Shares are whole cache lines. In a long reduction they are whole pages, which are
+	// much quicker to copy, and ranks take turns to fold if there are too few for all.
+	const page = 4 << 10
+	unit, widest := board.Line, x.widest(x.ranks+1)
+	if len(x.data) > widest {
+		unit = page
+	}
+	x.share = roundsFor(min(len(x.data), widest), x.ranks*unit) * unit
+	x.width = min(roundsFor(len(x.data), x.share), widest/x.share) * x.share
+	x.count = roundsFor(len(x.data), x.width) + 1
+	return reducingShares{reducing{x}}
+}
 
-func (x *Exchange) readAllValues() bool {
+func (x reducingAll) write() bool    { return x.writeColumn(x.data, 0) }
+func (x reducingAtRoot) write() bool { return x.writeColumn(x.data, 0) }
+
+func (x reducingAll) read() bool {
 	if !x.board.HasAll() {
 		return false
 	}
-	order, _, _ := x.reducing.orders.At(0, 0, 0)
+	order, _, _ := x.reduction.orders.At(0, 0, 0)
 	in := x.wholeColumns()
 	x.fold(x.data, order, &in, 0)
 	return true
 }
 
-func (x *Exchange) readValuesAtRoot() bool {
+func (x reducingAtRoot) read() bool {
 	if x.root != x.planner.Rank {
 		return x.board.Agrees()
 	}
 	if !x.board.HasAll() {
 		return false
 	}
-	if r := &x.reducing; r.toRoot == nil || int(r.toRoot[0].Rank) != x.root {
+	if r := &x.reduction; r.toRoot == nil || int(r.toRoot[0].Rank) != x.root {
 		r.toRoot = schedule.ReduceOrder(x.planner.Layout, x.root)
 	}
 	in := x.wholeColumns()
-	x.fold(x.data, x.reducing.toRoot, &in, 0)
+	x.fold(x.data, x.reduction.toRoot, &in, 0)
 	return true
 }
 
 // dealt returns the columns of a round, and its result.
-func (x *Exchange) dealt(round uint64) (columns, result []byte) {
+func (x reducingShares) dealt(round uint64) (columns, result []byte) {
 	area := x.board.Area(round, (x.ranks+1)*x.width)
 	return area[x.width:], area[:x.width]
 }
 
 // ownColumn returns the column that this rank folds of a piece. It may be beyond the last.
-func (x *Exchange) ownColumn(piece int) int {
+func (x reducingShares) ownColumn(piece int) int {
 	return (x.planner.Rank + piece*(x.ranks-x.width/x.share)) % x.ranks
 }
 
-func (x *Exchange) writeShares() bool {
+func (x reducingShares) write() bool {
 	if !x.board.Room((x.ranks + 1) * x.width) {
 		return false
 	}
@@ -105,17 +112,17 @@ func (x *Exchange) writeShares() bool {
 }
 
 // foldShare folds a column, which has every other rank's share from an offset of the values.
-func (x *Exchange) foldShare(result, column []byte, offset int) {
+func (x reducingShares) foldShare(result, column []byte, offset int) {
 	mine, size := piece(x.data, offset, x.share), x.signature.elementType().size
 	for lo := 0; lo < len(mine); {
-		order, turn, end := x.reducing.orders.At(offset+lo, len(x.data)/size, size)
+		order, turn, end := x.reduction.orders.At(offset+lo, len(x.data)/size, size)
 		end = min(end-offset, len(mine))
 		x.fold(result[lo:end], order, &operands{all: column[lo:], stride: x.share, turn: turn, mine: mine[lo:]}, 0)
 		lo = end
 	}
 }
 
-func (x *Exchange) readShares() bool {
+func (x reducingShares) read() bool {
 	if !x.board.HasAll() {
 		return false
 	}
@@ -135,7 +142,7 @@ type operands struct {
 }
 
 // wholeColumns returns the operands of a short reduction.
-func (x *Exchange) wholeColumns() operands {
+func (x reducing) wholeColumns() operands {
 	if x.width <= board.Inline {
 		return operands{}
 	}
@@ -143,7 +150,7 @@ func (x *Exchange) wholeColumns() operands {
 	return operands{all: x.board.Area(x.board.Round(), c.size()), stride: c.stride()}
 }
 
-func (x *Exchange) operand(in *operands, rank int) []byte {
+func (x reducing) operand(in *operands, rank int) []byte {
 	if rank += in.turn; rank >= x.ranks {
 		rank -= x.ranks
 	}
@@ -157,7 +164,7 @@ func (x *Exchange) operand(in *operands, rank int) []byte {
 }
 
 // fold fills dst from an order's first term, which has inner ones, and returns the terms after those.
-func (x *Exchange) fold(dst []byte, order schedule.Order, in *operands, level int) schedule.Order {
+func (x reducing) fold(dst []byte, order schedule.Order, in *operands, level int) schedule.Order {
 	first, rest := order[0], order[1:]
 	combine, sofar := x.signature.elementType().fold, x.operand(in, int(first.Rank))
 	for range first.Inner {
@@ -165,7 +172,7 @@ func (x *Exchange) fold(dst []byte, order schedule.Order, in *operands, level in
 		if rest[0].Inner == 0 {
 			next, rest = x.operand(in, int(rest[0].Rank)), rest[1:]
 		} else {
-			next = x.reducing.scratchFor(level, len(dst))
+			next = x.reduction.scratchFor(level, len(dst))
 			rest = x.fold(next, rest, in, level+1)
 		}
 		combine(messages.ReduceOp(x.signature.reduce), dst, sofar, next)

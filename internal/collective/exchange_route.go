@@ -7,14 +7,21 @@ import (
 	"github.com/muster/muster/internal/schedule"
 )
 
-// One round of a board takes the place of a route: it carries the small parts, and the
-// lengths of the large ones, which then go by the links. A sender posts a tray, of a size
-// that only it knows beforehand.
-var (
-	routingToRoot = rounds{write: (*Exchange).writeTray, read: (*Exchange).readTraysAtRoot}
-	routingToAll  = rounds{write: (*Exchange).writeTray, read: (*Exchange).readTrays}
-	dealing       = rounds{write: (*Exchange).writeRootsTray, read: (*Exchange).readRootsTray}
+// trays is one round of a board that takes the place of a route: it carries the small
+// parts, and the lengths of the large ones, which then go by the links. A sender posts a
+// tray, of a size that only it knows beforehand.
+type trays struct{ *Exchange }
+
+// In an all-to-all every rank posts a tray, and reads all. In a gather only the root
+// reads, and in a scatter only the root posts one.
+type (
+	traysToRoot struct{ trays }
+	rootsTray   struct{ trays }
 )
+
+func openTraysToRoot(x *Exchange) rounds { return traysToRoot{trays{x}} }
+func openTraysToAll(x *Exchange) rounds  { return trays{x} }
+func openRootsTray(x *Exchange) rounds   { return rootsTray{trays{x}} }
 
 // A tray begins with an entry for each receiver: its part's length, and where in the tray
 // that is if it is small.
@@ -25,14 +32,14 @@ func (x *Exchange) SmallPart() int {
 	return min(schedule.SmallPart(x.planner.Layout), x.widest(x.ranks)/x.ranks-entrySize)
 }
 
-func (x *Exchange) entries() int {
+func (x trays) entries() int {
 	if x.signature.op == Gather {
 		return 1
 	}
 	return x.ranks
 }
 
-func (x *Exchange) traySize() int {
+func (x trays) traySize() int {
 	size := entrySize * x.entries()
 	for _, g := range x.routing().gifts {
 		size += len(g.small)
@@ -40,9 +47,9 @@ func (x *Exchange) traySize() int {
 	return size
 }
 
-func (x *Exchange) routing() *routing { return x.plan.mover.(*routing) }
+func (x trays) routing() *routing { return x.plan.mover.(*routing) }
 
-func (x *Exchange) postTray(tray []byte) {
+func (x trays) postTray(tray []byte) {
 	offset := entrySize * x.entries()
 	clear(tray[:offset])
 	for _, g := range x.routing().gifts {
@@ -55,14 +62,14 @@ func (x *Exchange) postTray(tray []byte) {
 }
 
 // traysOf returns the columns that hold trays of a size.
-func (x *Exchange) traysOf(size int) columns {
+func (x trays) traysOf(size int) columns {
 	if size <= x.shortPart() {
 		return columns{x.ranks, x.shortPart()}
 	}
 	return columns{x.ranks, x.widest(x.ranks)}
 }
 
-func (x *Exchange) writeTray() bool {
+func (x trays) write() bool {
 	c := x.traysOf(x.traySize())
 	if !x.board.Room(c.size()) {
 		return false
@@ -71,14 +78,14 @@ func (x *Exchange) writeTray() bool {
 	return true
 }
 
-func (x *Exchange) readTraysAtRoot() bool {
+func (x traysToRoot) read() bool {
 	if int(x.signature.root) != x.planner.Rank {
 		return x.board.Agrees()
 	}
-	return x.readTrays()
+	return x.trays.read()
 }
 
-func (x *Exchange) readTrays() bool {
+func (x trays) read() bool {
 	if !x.board.HasAll() {
 		return false
 	}
@@ -90,7 +97,7 @@ func (x *Exchange) readTrays() bool {
 	return true
 }
 
-func (x *Exchange) writeRootsTray() bool {
+func (x rootsTray) write() bool {
 	if int(x.signature.root) != x.planner.Rank {
 		return x.post()
 	}
@@ -102,7 +109,7 @@ func (x *Exchange) writeRootsTray() bool {
 	return true
 }
 
-func (x *Exchange) readRootsTray() bool {
+func (x rootsTray) read() bool {
 	root := int(x.signature.root)
 	if root == x.planner.Rank {
 		return x.board.Agrees()
@@ -112,7 +119,7 @@ func (x *Exchange) readRootsTray() bool {
 }
 
 // takePart takes what a sender's tray has for this rank, or sets the error.
-func (x *Exchange) takePart(from int, tray []byte) bool {
+func (x trays) takePart(from int, tray []byte) bool {
 	me, r := x.planner.Rank, x.routing()
 	entry := piece(tray, me%x.entries()*entrySize, entrySize)
 	if x.from, x.err = from, ErrMalformed; len(entry) < entrySize {

@@ -10,43 +10,44 @@ import (
 const pieceForEachRank = 16 << 10
 
 // spreading is a broadcast. The root writes the next pieces while the others read.
-var spreading = rounds{begin: (*Exchange).beginSpread, write: (*Exchange).writeSpread, read: (*Exchange).readSpread}
+type spreading struct{ *Exchange }
 
-func (x *Exchange) beginSpread() {
+func openSpread(x *Exchange) rounds {
 	if x.signature.op == Broadcast {
 		if x.root != x.planner.Rank {
 			x.data = nil
 		}
 		x.result.Data = slices.Clip(x.data)
 	}
-	x.divideSpread()
+	spreading{x}.divide()
+	return spreading{x}
 }
 
-func (x *Exchange) divideSpread() {
+func (x spreading) divide() {
 	x.width = min(len(x.data), max(x.ranks, 8)*pieceForEachRank, board.MaxNotice)
 	x.count = roundsFor(len(x.data), x.width)
 }
 
-func (x *Exchange) spreadArea(round uint64) []byte {
+func (x spreading) area(round uint64) []byte {
 	if x.width <= board.Inline {
 		return x.board.InSlot(round, x.root)
 	}
 	return x.board.Notice(round, x.width)
 }
 
-func (x *Exchange) writeSpread() bool {
+func (x spreading) write() bool {
 	if x.root != x.planner.Rank {
 		return x.post()
 	}
 	if inline := x.width <= board.Inline; inline && !x.board.Room(0) || !inline && !x.board.Claim(x.label, x.width) {
 		return false
 	}
-	copy(x.spreadArea(x.board.Round()+1), piece(x.data, x.round*x.width, x.width))
+	copy(x.area(x.board.Round()+1), piece(x.data, x.round*x.width, x.width))
 	x.board.Post(x.label, len(x.data))
 	return true
 }
 
-func (x *Exchange) readSpread() bool {
+func (x spreading) read() bool {
 	if x.root == x.planner.Rank {
 		return x.board.Agrees()
 	}
@@ -60,8 +61,8 @@ func (x *Exchange) readSpread() bool {
 		}
 		x.data = make([]byte, length)
 		x.result.Data = x.data
-		x.divideSpread()
+		x.divide()
 	}
-	copy(piece(x.data, x.round*x.width, x.width), x.spreadArea(x.board.Round()))
+	copy(piece(x.data, x.round*x.width, x.width), x.area(x.board.Round()))
 	return true
 }

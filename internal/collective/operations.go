@@ -43,10 +43,12 @@ type operation struct {
 	request request
 	// plan checks the arguments and fills in the plan.
 	plan func(*Plan, arguments) *messages.Error
-	// rounds is how it runs on a board, or nil if it always takes the links.
-	rounds *rounds
-	// route, if set, is the round of a board that comes before its plan's steps.
-	route *rounds
+	// onBoard is nil if it always takes the links. So does a call for which fitsBoard, if
+	// set, is false: that may depend only on what all ranks agree on.
+	onBoard   opener
+	fitsBoard func(length, ranks int) bool
+	// routeOnBoard, if set, is the round that comes before its plan's steps.
+	routeOnBoard opener
 }
 
 // traits are the arguments that all ranks must agree on.
@@ -61,34 +63,34 @@ const (
 
 var operations = [...]operation{
 	Barrier: {
-		name: "barrier", level: 1, waitsForAll: true, plan: planBarrier, rounds: &meeting,
+		name: "barrier", level: 1, waitsForAll: true, plan: planBarrier, onBoard: openMeeting,
 		request: from(func(m messages.Barrier) Call { return call(m.ID, m.Group, arguments{}) }),
 	},
 	Broadcast: {
-		name: "broadcast", level: 1, signed: rooted, detail: " from {root}", plan: planBroadcast, rounds: &spreading,
+		name: "broadcast", level: 1, signed: rooted, detail: " from {root}", plan: planBroadcast, onBoard: openSpread,
 		request: from(func(m messages.Broadcast) Call { return call(m.ID, m.Group, arguments{root: m.From, data: m.Data}) }),
 	},
 	BroadcastInto: {
 		name: "broadcast", level: 1, signed: rooted | sized, detail: " from {root} into {length} bytes",
-		plan: planBroadcastInto, rounds: &spreading,
+		plan: planBroadcastInto, onBoard: openSpread,
 		request: from(func(m messages.BroadcastInto) Call { return call(m.ID, m.Group, arguments{root: m.From, data: m.Buf}) }),
 	},
 	AllGather: {
-		name: "all-gather", level: 1, waitsForAll: true, plan: planAllGather, rounds: &gatheringParts,
+		name: "all-gather", level: 1, waitsForAll: true, plan: planAllGather, onBoard: openGatherParts,
 		request: from(func(m messages.AllGather) Call { return call(m.ID, m.Group, arguments{data: m.Data}) }),
 	},
 	AllGatherInto: {
 		name: "all-gather", level: 1, waitsForAll: true, signed: sized, detail: " into {length} bytes",
-		plan: planAllGatherInto, rounds: &gatheringInto,
+		plan: planAllGatherInto, onBoard: openGatherInto, fitsBoard: dividesEvenly,
 		request: from(func(m messages.AllGatherInto) Call { return call(m.ID, m.Group, arguments{data: m.Buf}) }),
 	},
 	AllReduce: {
 		name: "all-reduce", level: 1, waitsForAll: true, signed: reduces, detail: " ({reduce}) of {length} {element}",
-		plan: planAllReduce, rounds: &reducing,
+		plan: planAllReduce, onBoard: openAllReduce,
 		request: from(func(m messages.AllReduce) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, m.Op)) }),
 	},
 	Split: {
-		name: "split", level: 1, waitsForAll: true, plan: planSplit, rounds: &splitting,
+		name: "split", level: 1, waitsForAll: true, plan: planSplit, onBoard: openSplit,
 		request: from(func(m messages.Split) Call {
 			return Call{ID: m.ID, Group: m.Group, Color: m.Color, arguments: arguments{color: m.Color, key: m.Key}}
 		}),
@@ -99,7 +101,7 @@ var operations = [...]operation{
 	},
 	Reduce: {
 		name: "reduce", level: 2, signed: rooted | reduces, detail: " ({reduce}) of {length} {element} to {root}",
-		plan: planReduce, rounds: &reducingToRoot,
+		plan: planReduce, onBoard: openReduce, fitsBoard: isShort,
 		request: from(func(m messages.Reduce) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, m.Op)) }),
 	},
 	ReduceScatter: {
@@ -109,26 +111,26 @@ var operations = [...]operation{
 	},
 	AllGatherValues: {
 		name: "all-gather", level: 2, waitsForAll: true, signed: typed, detail: " of {element}",
-		plan: planAllGatherValues, rounds: &gatheringParts,
+		plan: planAllGatherValues, onBoard: openGatherParts,
 		request: from(func(m messages.AllGatherValues) Call { return call(m.ID, m.Group, ofValues(m.Values, 0, 0)) }),
 	},
 	Gather: {
 		name: "gather", level: 2, signed: rooted | typed, detail: " of {element} to {root}",
-		plan: planGather, route: &routingToRoot,
+		plan: planGather, routeOnBoard: openTraysToRoot,
 		request: from(func(m messages.Gather) Call { return call(m.ID, m.Group, ofValues(m.Values, m.To, 0)) }),
 	},
 	Scatter: {
 		name: "scatter", level: 2, signed: rooted | typed, detail: " of {element} from {root}",
-		plan: planScatter, route: &dealing,
+		plan: planScatter, routeOnBoard: openRootsTray,
 		request: from(func(m messages.Scatter) Call { return call(m.ID, m.Group, ofParts(m.Parts, m.From)) }),
 	},
 	AllToAll: {
 		name: "all-to-all", level: 2, waitsForAll: true, signed: typed, detail: " of {element}",
-		plan: planAllToAll, route: &routingToAll,
+		plan: planAllToAll, routeOnBoard: openTraysToAll,
 		request: from(func(m messages.AllToAll) Call { return call(m.ID, m.Group, ofParts(m.Parts, 0)) }),
 	},
 	AllowResize: {
-		name: "allow-resize", level: 2, waitsForAll: true, signed: reduces, plan: planAllReduce, rounds: &reducing, // of its Ballot
+		name: "allow-resize", level: 2, waitsForAll: true, signed: reduces, plan: planAllReduce, onBoard: openAllReduce, // of its Ballot
 		request: from(func(m messages.AllowResize) Call {
 			return call(m.ID, m.Group, ofValues(messages.NumbersOf([]byte{0}), 0, messages.Max))
 		}),
