@@ -3,7 +3,6 @@ package supervisor
 import (
 	"crypto/rand"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -49,7 +48,7 @@ func (s *supervisor) failed(ctx actor.Context, exit messages.MemberExited) {
 	now := time.Now()
 	follows := s.budget.Follows(exit.Attempt, now)
 	stranded := s.cfg.Policy == RestartFailed && s.root.ended && s.root.epoch > 0
-	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed && !slices.ContainsFunc(s.lives.inOrder(), s.straggles) {
+	if !follows && !stranded && s.budget.Unresolved() && s.cfg.Policy == RestartFailed && !s.stragglers.remain() {
 		s.incident = restart.Incident{} // what is known belongs to the incident before
 	}
 	s.incident.Exited(exit)
@@ -81,7 +80,7 @@ func (s *supervisor) replace(ctx actor.Context, exit messages.MemberExited, foll
 	emit(ctx, messages.Restarted{Ranks: []int{exit.Rank}, Attempt: s.budget.Attempt(), Delay: delay, Cause: exit})
 	s.root.whole = false
 	s.watchStranded(ctx)
-	s.watchStragglers(ctx)
+	s.stragglers.watch(ctx)
 	if delay == 0 {
 		s.start(ctx, exit.Rank)
 	} else {

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -105,7 +104,7 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 	follows, tooFew := p.follows(l, now), p.tooFew() && !s.finished
 	aside := !held && s.root.whole // it has no bearing on the epoch at work
 	if !aside {
-		if !follows && s.incident.Failed() && !slices.ContainsFunc(s.lives.inOrder(), s.straggles) {
+		if !follows && s.incident.Failed() && !s.stragglers.remain() {
 			s.incident = restart.Incident{} // what is known belongs to the incident before
 		}
 		s.incident.Exited(exit)
@@ -134,7 +133,7 @@ func (p *pool) failed(ctx actor.Context, l *life, exit messages.MemberExited, he
 			p.replace(ctx, l.slot, exit, follows)
 		}
 		s.watchStranded(ctx)
-		s.watchStragglers(ctx)
+		s.stragglers.watch(ctx)
 		return
 	}
 	if aside {

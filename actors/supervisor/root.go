@@ -67,12 +67,12 @@ func (s *supervisor) fromRoot(ctx actor.Context) {
 		}
 		s.explained(ctx)
 		s.watchStranded(ctx)
-		s.watchStragglers(ctx)
+		s.stragglers.watch(ctx)
 	case rootctl.Needed:
 		s.incident.Needed(m)
-		s.watchStragglers(ctx)
+		s.stragglers.watch(ctx)
 	case rootctl.Waiting:
-		s.stopStragglers(ctx, m)
+		s.stragglers.stop(ctx, m)
 	case messages.Closed:
 		if s.incident.Closed(m.Rank); s.pool != nil {
 			s.pool.closed(ctx, m.Epoch)

@@ -52,11 +52,12 @@ type supervisor struct {
 	phase  phase
 	timers map[*timer]struct{}
 
-	root  rootState
-	lives lives
-	exits exitQueue
-	pool  *pool // nil in a gang of fixed size
-	done  []int // the ranks of a fixed gang that have finished their work in this attempt
+	root       rootState
+	lives      lives
+	exits      exitQueue
+	stragglers stragglers
+	pool       *pool // nil in a gang of fixed size
+	done       []int // the ranks of a fixed gang that have finished their work in this attempt
 
 	budget   *restart.Budget
 	incident restart.Incident // the evidence on who is to blame
@@ -66,8 +67,6 @@ type supervisor struct {
 	// finished is set once an epoch after startedOver has finished.
 	finished    bool
 	startedOver uint64
-	// abandoned is the last epoch that was watched for stragglers.
-	abandoned uint64
 	// gaveUp and cancelled say why the gang ends. At most one is set.
 	gaveUp    string
 	cancelled *messages.Error
@@ -131,7 +130,7 @@ func (s *supervisor) open(ctx actor.Context) {
 	s.budget = restart.New(limits, s.cfg.PriorRestarts, time.Now())
 	s.root.restarts = restart.New(restart.Limits{Restarts: maxRootRestarts, Window: time.Minute}, 0, time.Now())
 	s.finished = s.cfg.PriorFinish
-	s.lives, s.exits = lives{}, exitQueue{s: s}
+	s.lives, s.exits, s.stragglers = lives{}, exitQueue{s: s}, stragglers{s: s}
 	if s.cfg.pooled() {
 		s.pool = newPool(s)
 	}
