@@ -157,3 +157,5 @@ func (e *epoch) sayGoodbye(stranded *wire.Cause) {
 		e.groups.SayGoodbye(e.joiner.Finished(), stranded)
 	}
 }
+
+func (e *epoch) inCall() bool { return e.requests.InCall() || e.collectives.OnLoan() }

@@ -55,7 +55,7 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 		}
 		r.joiner.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: body.Ping.GetRound()}}}, nil)
 	case *wire.Frame_AreYouBusy:
-		r.joiner.Root.Send(eviction.Answer(r.requests), nil)
+		r.joiner.Root.Send(eviction.Answer(r.requests.InCall() || e != nil && e.inCall()), nil)
 	case *wire.Frame_WantTable:
 		if known := cmp.Or(e, r.previous); known != nil && known.peers.EpochID == f.Header.GetEpochId() {
 			r.joiner.OfferTable(known.peers.EpochID, known.peers.Table)

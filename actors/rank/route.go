@@ -77,7 +77,7 @@ func (e *epoch) route(p *peers.Peer, f *mesh.Frame) {
 	case *wire.Frame_ProbeResult:
 		e.detector.OnResult(body.ProbeResult, false)
 	case *wire.Frame_AreYouBusy:
-		e.watchdog.OnQuestion(p)
+		e.watchdog.OnQuestion(p, e.inCall())
 	case *wire.Frame_Busy:
 		e.watchdog.OnAnswer(p, body.Busy)
 	case *wire.Frame_WantTable:

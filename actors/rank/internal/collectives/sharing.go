@@ -95,7 +95,6 @@ func (s *sharing) adopt(b *board.Board, offer board.Offer, err error) {
 	s.board, o.boards = b, append(o.boards, s)
 	s.loan.Use(b)
 	s.smallPart = s.loan.Exchange.SmallPart()
-	o.Requests.OnLoan = o.anyLoanHeld
 	s.stopIfWorkDone()
 	o.pacers.SetRanks(o.Peers.Table.Crowd)
 	o.clock.After(&s.settle, attachTimeout)
@@ -191,6 +190,7 @@ func (s *sharing) stopIfWorkDone() {
 	}
 }
 
-func (c *Runner) anyLoanHeld() bool {
+// OnLoan reports whether a caller is in a collective on a lent board, which has no request.
+func (c *Runner) OnLoan() bool {
 	return slices.ContainsFunc(c.boards, func(s *sharing) bool { return s.loan.Held() })
 }

@@ -138,9 +138,9 @@ func TestTimeInWhichThisProcessStoodStillIsNoWait(t *testing.T) {
 func TestRankIsInACallWhileItWaitsOrHasEnteredACollective(t *testing.T) {
 	r := newRank(t, parttest.Job{Hosts: "ab"})
 	r.Requests.Attend(r.waitFor(requests.Recv, "recv", 20), false)
-	r.OnQuestion(r.From(20))
+	r.OnQuestion(r.From(20), r.Requests.InCall())
 	r.Requests.Attend(r.waitFor(requests.Collective, "all-reduce", messages.AnyRank), false)
-	r.OnQuestion(r.From(20))
+	r.OnQuestion(r.From(20), r.Requests.InCall())
 	r.Expect(`
 		to 20 (low): busy
 		to 20: busy in_call`)

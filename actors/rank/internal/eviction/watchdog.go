@@ -91,14 +91,14 @@ func (w *Watchdog) evict(q *requests.Request, seat int, state string) {
 }
 
 // Answer returns the frame that says whether this rank is in a call.
-func Answer(table *requests.Table) *wire.Frame {
-	return &wire.Frame{Body: &wire.Frame_Busy{Busy: &wire.Busy{InCall: table.InCall()}}}
+func Answer(inCall bool) *wire.Frame {
+	return &wire.Frame{Body: &wire.Frame_Busy{Busy: &wire.Busy{InCall: inCall}}}
 }
 
 // OnQuestion answers a peer that waits for this rank. A no takes the lowest lane, so that
 // it overtakes no data which would end that wait.
-func (w *Watchdog) OnQuestion(from *peers.Peer) {
-	if answer := Answer(w.requests); answer.GetBusy().GetInCall() {
+func (w *Watchdog) OnQuestion(from *peers.Peer, inCall bool) {
+	if answer := Answer(inCall); inCall {
 		w.peers.Tell(from, 0, answer)
 	} else {
 		w.peers.Send(from, mesh.Low, 0, answer)

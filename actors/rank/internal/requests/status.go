@@ -66,9 +66,6 @@ func (t *Table) Attended() []*Request {
 // InCall reports whether the rank waits for others. A collective counts even while it
 // runs in the background, since the rank has done its part by entering.
 func (t *Table) InCall() bool {
-	if t.OnLoan != nil && t.OnLoan() {
-		return true
-	}
 	return slices.ContainsFunc(t.blockedByAge(), func(q *Request) bool { return q.Kind == Collective || !q.AttendedSince.IsZero() })
 }
 

@@ -40,8 +40,6 @@ type Table struct {
 	// Tally has the calls that have been answered. Unlike the rest, any goroutine may use it.
 	Tally      *tally.Tally
 	attendance attendance
-	// OnLoan, if set, reports whether a caller is in a collective that has no request.
-	OnLoan func() bool
 
 	clock *clock.Clock
 	mail  Mail
