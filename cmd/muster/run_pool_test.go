@@ -52,6 +52,7 @@ func TestRunShrinksAndListsWhoWasLost(t *testing.T) {
 	sigkill(t, before[4].pid)
 	kept(t, before, l.members(4, 4, before[0].epoch), 4)
 	l.statusSays("size 3 to 6: 2 vacant", "0, 4  ")
+	l.expect(`^muster: rank 4 \(.+ pid %d\) died of signal 9`, before[4].pid)
 	l.touch("finish")
 	l.exits(0)
 	l.expect(`^\[5\] result`)

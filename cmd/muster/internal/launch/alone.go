@@ -38,7 +38,7 @@ func (l *launcher) runAlone(ctx context.Context) outcome {
 			l.console.say(evictionLines(e)...)
 			l.host.saveStacks(stacksOf(e))
 		default:
-			l.console.say(eventLines(event, l.MaxRestarts, l.Ranks.Max)...)
+			l.console.say(eventLines(event, l.policy(), l.MaxRestarts, l.Ranks.Max)...)
 		}
 	})
 	story.blamed(verdict.Culprit)

@@ -4,14 +4,21 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/muster/muster/actors/supervisor"
 	"github.com/muster/muster/internal/poolctl"
 	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/messages"
 )
 
 // eventLines returns what a launcher prints of a supervisor's event, if anything.
-func eventLines(event any, maxRestarts, seats int) []string {
+func eventLines(event any, policy supervisor.Policy, maxRestarts, seats int) []string {
 	switch e := event.(type) {
+	case messages.MemberExited:
+		// No restart will tell of it, and a pool's verdict may be days away.
+		failed := e.Err != nil && !e.Stopped && !e.Dismissed && !strings.HasPrefix(e.Note, poolctl.EvictedNote)
+		if failed && e.StartID != "" && policy == supervisor.RestartNever {
+			return []string{describe(e)}
+		}
 	case messages.Restarted:
 		return []string{restartLine(e, maxRestarts)}
 	case messages.Resized:

@@ -157,7 +157,7 @@ func (h *head) probe(m *machine) {
 	m.probing, m.probedAt = false, time.Now()
 	switch {
 	case refused && m.Reachable && m.link == nil:
-		m.gone, m.why = true, "it has exited"
+		m.gone, m.why = true, "its process is gone"
 		h.woken.ring()
 	case answered && !m.Reachable:
 		if m.Reachable = true; h.reigns && slices.Contains(h.fleet.roster, m) {

@@ -196,7 +196,7 @@ func (p *headPool) lose(m *machine) {
 
 func (p *headPool) observe(event any) {
 	h := p.h
-	h.announce(eventLines(event, h.terms.MaxRestarts, h.nodes.Max*h.terms.Ranks)...)
+	h.announce(eventLines(event, policyOf(h.terms.Restart, h.terms.MaxRestarts), h.terms.MaxRestarts, h.nodes.Max*h.terms.Ranks)...)
 	switch e := event.(type) {
 	case messages.MemberSeated:
 		if life := p.byStart[e.StartID]; life != nil {
