@@ -28,7 +28,7 @@ func TestGuaranteesNameTestsThatExist(t *testing.T) {
 			t.Errorf("there is no %s", name)
 		}
 	}
-	for rule := 1; rule <= 15; rule++ {
+	for rule := 1; rule <= 34; rule++ {
 		_, section, _ := strings.Cut(string(page), fmt.Sprintf("\n### %d. ", rule))
 		if section, _, _ = strings.Cut(section, "\n#"); !testName.MatchString(section) {
 			t.Errorf("rule %d names no test", rule)
