@@ -53,7 +53,7 @@ func (r *rank) onRootFrame(f *mesh.Frame) {
 		if body.Ping.GetRound() != 0 {
 			r.confirmedAt = time.Now()
 		}
-		r.joiner.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: body.Ping.GetRound()}}}, nil)
+		r.joiner.Confirm(body.Ping.GetRound())
 	case *wire.Frame_AreYouBusy:
 		r.joiner.Root.Send(eviction.Answer(r.requests.InCall() || e != nil && e.inCall()), nil)
 	case *wire.Frame_WantTable:

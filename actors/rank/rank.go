@@ -155,7 +155,7 @@ func (r *rank) start(ctx actor.Context) {
 	r.joiner = joining.New(joining.Config{
 		Identity: joining.NewIdentity(r.cfg.Host), Claim: r.cfg.claim(), RootAddr: r.cfg.ID.Addr(),
 		Start:   starts.Of(r.cfg.ID, r.cfg.Rank, r.cfg.Size, cmp.Or(r.cfg.StartID, starts.OfActor(r.cfg.ID, ctx.Self().Id))),
-		Network: &r.network, Clock: &r.clock, Log: r.log,
+		Network: &r.network, SharesEndpoint: r.cfg.Endpoint != nil, Clock: &r.clock, Log: r.log,
 		Tables: &joining.TableUser{System: ctx.ActorSystem(), Shared: func(id uint64) { self.Post(tableShared(id)) }},
 	})
 	if err == nil {

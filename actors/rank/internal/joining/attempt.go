@@ -32,9 +32,10 @@ type attempt struct {
 	progress           *wire.Progress // the root's latest
 	cause              error          // set once the rank gives up
 	root               uint64         // where it has checked in
-	// strayed is set once two roots know the rank's port.
-	strayed     bool
-	formerPorts []uint32
+	// confirmed is set once that root may have put the rank's port in an epoch, and strayed
+	// if an earlier root may have.
+	confirmed, strayed bool
+	formerPorts        []uint32
 	// A spare waits in silence and, unless it was given a limit, without one.
 	spare, limited bool
 

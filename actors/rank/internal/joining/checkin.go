@@ -79,19 +79,29 @@ func (j *Joiner) CheckIn(epochID uint64) {
 
 // noteRoot counts a move to another root. A rank that has claimed a seat there must
 // never enter an epoch of the root before, or both could carry the job on. So it gives
-// up the port that the earlier one knows.
+// up the port that the earlier one may have put in an epoch.
 func (j *Joiner) noteRoot() {
 	root := j.Root.link.Remote()
 	if j.last.root != 0 && j.last.root != root {
 		j.last.moves++
 	}
 	if a := j.attempt; a != nil {
-		a.strayed = a.strayed || a.root != 0 && a.root != root
+		if a.root != 0 && a.root != root {
+			a.strayed, a.confirmed = a.strayed || a.confirmed || j.SharesEndpoint, false
+		}
 		if a.root = root; a.strayed && (j.elastic() || j.last.elastic) {
 			a.changePort()
 		}
 	}
 	j.last.root = root
+}
+
+// Confirm answers a root's ping. One that has a round comes before any epoch forms.
+func (j *Joiner) Confirm(round uint64) {
+	if j.attempt != nil && round != 0 {
+		j.attempt.confirmed = true
+	}
+	j.Root.Send(&wire.Frame{Body: &wire.Frame_Pong{Pong: &wire.Pong{Round: round}}}, nil)
 }
 
 func (a *attempt) changePort() {

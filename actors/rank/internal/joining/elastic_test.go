@@ -32,6 +32,7 @@ func TestNumberedRankBesideSparesGivesUpItsPortForAnotherRoot(t *testing.T) {
 	r.tableWithSpares()
 	r.Take()
 	r.rejoin()
+	r.Confirm(1)
 	r.Take()
 	r.moveToAnotherRoot()
 	r.Expect(`
@@ -42,6 +43,29 @@ func TestNumberedRankBesideSparesGivesUpItsPortForAnotherRoot(t *testing.T) {
 
 func TestNumberedRankThatLearnsOfSparesTooLateEntersNoEpoch(t *testing.T) {
 	r := waiting(t)
+	r.Confirm(1)
+	r.moveToAnotherRoot()
+	r.Take()
+	r.tableWithSpares()
+	r.Expect(`
+		drop port 1020
+		check in for seat 20 from port 1021, after epoch 0, in epoch id 0`)
+}
+
+// That is how a further Run finds a hosted root: it may first reach the one that is stopping.
+func TestRankKeepsAPortThatTheEarlierRootNeverConfirmed(t *testing.T) {
+	r := waiting(t)
+	r.moveToAnotherRoot()
+	r.Take()
+	r.Confirm(1)
+	r.Take()
+	r.tableWithSpares()
+	r.Expect("epoch 1 has formed, with seat 20 and 0 early events")
+}
+
+func TestRankOnASharedEndpointCannotTellWhetherItWasConfirmed(t *testing.T) {
+	r := waiting(t)
+	r.SharesEndpoint = true
 	r.moveToAnotherRoot()
 	r.Take()
 	r.tableWithSpares()

@@ -54,6 +54,8 @@ type Config struct {
 	Start starts.Start
 	Claim
 	RootAddr string
+	// SharesEndpoint is set if another rank may answer the root's pings for this one.
+	SharesEndpoint bool
 
 	Network Network
 	Tables  *TableUser

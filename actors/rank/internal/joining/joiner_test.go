@@ -341,11 +341,9 @@ func TestSpareWaitsInSilenceAndLearnsItsSeatFromTheTable(t *testing.T) {
 func TestElasticRankLeavesNoClaimAtAnEarlierRoot(t *testing.T) {
 	r := newRank(t, messages.AnyRank, 0)
 	r.rootUp()
+	r.Confirm(1)
 	r.Take()
-	r.rootDown(mesh.Silent)
-	r.Pass(time.Second)
-	r.link.remote++
-	r.rootUp()
+	r.moveToAnotherRoot()
 	r.Expect(`
 		dial
 		drop port 1020
