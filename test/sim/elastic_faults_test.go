@@ -156,8 +156,9 @@ func (f *fleet) evict(living []*worker) bool {
 
 func (f *fleet) pause(living []*worker) bool {
 	w := pick(f.dice, living...)
+	length := f.lasting(w.String()+" is paused", w.freeze())
 	// A short pause excuses no blame.
-	if length := f.lasting(w.String()+" is paused", w.freeze()); length > blip/2 {
+	if w.thawedAt = max(w.thawedAt, now()+length); length > blip/2 {
 		w.strike(length)
 	}
 	return true

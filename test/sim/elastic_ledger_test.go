@@ -294,7 +294,10 @@ func (l *ledger) checkVote(w *worker, step int, err error) {
 
 // checkHang is for a worker that has hung since began.
 func (l *ledger) checkHang(w *worker, g *muster.Group, began time.Duration) {
-	if e := w.epoch; l.stuckTimeout > 0 && now()-began > 3*l.stuckTimeout/2+2*stepTime && len(e.workers) > 1 && g.Err() == nil && !l.anyStruck(e, began, w) {
+	e := w.epoch
+	// One that has been paused too may have yet to read the news.
+	lost := g.Err() != nil || w.thawedAt == now() && !e.healthy()
+	if l.stuckTimeout > 0 && now()-began > 3*l.stuckTimeout/2+2*stepTime && len(e.workers) > 1 && !lost && !l.anyStruck(e, began, w) {
 		l.violate("stuck", "%v has hung in %v for %v, and is not lost", w, e, now()-began)
 	}
 }

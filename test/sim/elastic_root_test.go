@@ -117,8 +117,16 @@ func (o *overseer) adopt(r *rootProcess) {
 	o.tell(rootctl.Supervised{})
 	o.sendPlan()
 	for _, dead := range o.dead {
-		o.tell(dead)
+		o.tellDead(dead)
 	}
+}
+
+// tellDead names no epoch to a root that may use its number again, for want of LastEpoch.
+func (o *overseer) tellDead(dead rootctl.Dead) {
+	if !o.knowsEpoch && o.rootsStarted > 1 {
+		dead.Epoch = 0
+	}
+	o.tell(dead)
 }
 
 func (o *overseer) sendPlan() {
@@ -138,7 +146,7 @@ func (o *overseer) reportDead(w *worker) {
 	w.reportedDead = true
 	dead := rootctl.Dead{Start: w.start.Number(), Seat: w.seat, Epoch: w.seatedIn}
 	o.dead = append(o.dead, dead)
-	o.tell(dead)
+	o.tellDead(dead)
 	o.sendPlan()
 }
 

@@ -37,9 +37,9 @@ type worker struct {
 	seatedIn uint64
 
 	// struckUntil is when the last fault that may cost it its seat has ended.
-	struckUntil time.Duration
-	endedAt     time.Duration
-	exit        error
+	struckUntil       time.Duration
+	thawedAt, endedAt time.Duration
+	exit              error
 	// orders are faults in its own code, by where they strike.
 	orders                         map[spot]func(*muster.Group)
 	leaving, reportedDead, evicted bool
