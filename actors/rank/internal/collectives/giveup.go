@@ -3,7 +3,6 @@ package collectives
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/muster/muster/actors/rank/internal/requests"
 	"github.com/muster/muster/internal/fault"
@@ -31,10 +30,18 @@ func (r *run) WaitsFor() ranges.Set {
 	return ranges.Of(r.awaited()...)
 }
 
-// HeldUpBy leaves out the ranks that are known to have entered.
-func (r *run) HeldUpBy() (seats []int, certain bool) {
-	absent, known := r.absent(len(r.order.view.Members))
-	return slices.DeleteFunc(r.awaited(), func(seat int) bool { return known && !absent.Has(seat) }), known
+// HeldUpBy sets the ranks that are known to have entered apart.
+func (r *run) HeldUpBy() (h requests.Holdup) {
+	var absent ranges.Set
+	absent, h.Certain = r.absent(len(r.order.view.Members))
+	for _, seat := range r.awaited() {
+		if h.Certain && !absent.Has(seat) {
+			h.Entered = append(h.Entered, seat)
+		} else {
+			h.Late = append(h.Late, seat)
+		}
+	}
+	return h
 }
 
 // Cancel poisons the group, since the others could not complete the collective.

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/actors/rank/internal/eviction"
 	"github.com/muster/muster/actors/rank/internal/parttest"
 	"github.com/muster/muster/actors/rank/internal/requests"
+	"github.com/muster/muster/internal/ranges"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/messages"
 )
@@ -96,6 +97,27 @@ func TestFrozenRankIsEvictedBeforeThoseThatWaitForIt(t *testing.T) {
 	r.verdict("ok")
 	r.Pass(1)
 	r.verdict("ErrLost{20}: rank 20 (b pid 20) is lost: it is stuck, does not answer, and has kept rank 10 (a pid 10) waiting in recv for 12s (StuckTimeout is 8s)")
+}
+
+// enteredByAll is a collective that waits for seat 20, which has entered it.
+type enteredByAll struct{ requests.Task }
+
+func (enteredByAll) Withdraw() (late bool) { return false }
+func (enteredByAll) WaitsFor() ranges.Set  { return ranges.Of(20) }
+func (enteredByAll) HeldUpBy() requests.Holdup {
+	return requests.Holdup{Entered: []int{20}, Certain: true}
+}
+
+func TestRankThatHasEnteredIsEvictedOnlyIfItFreezes(t *testing.T) {
+	r := newRank(t, parttest.Job{Hosts: "ab"})
+	r.Requests.Wait(r.Request(requests.Collective, "barrier", r.World.Whole), enteredByAll{})
+	for i := range 12 {
+		r.Pass(timeout / 4)
+		r.OnAnswer(r.From(20), &wire.Busy{InCall: i%2 == 0})
+	}
+	r.verdict("ok")
+	r.Pass(timeout)
+	r.verdict("ErrLost{20}: rank 20 (b pid 20) is lost: it is stuck, does not answer, and has kept rank 10 (a pid 10) waiting in barrier for 29s (StuckTimeout is 8s)")
 }
 
 func TestAnswerAfterTheWaitHasEndedEvictsNobody(t *testing.T) {

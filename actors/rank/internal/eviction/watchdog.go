@@ -18,7 +18,8 @@ const looksPerTimeout = 8
 // Watchdog finds the stuck. A rank that has kept this one waiting for the timeout is
 // asked whether it is in a call itself. If it is not, it is the end of the chain of
 // waits, and is lost. So is one that does not answer, as when it is frozen. After twice
-// the timeout it is lost anyway, as in a deadlock.
+// the timeout it is lost anyway, as in a deadlock. One that has entered the collective in
+// question is lost only if it does not answer.
 type Watchdog struct {
 	evictor  *Evictor
 	peers    *peers.Set
@@ -56,13 +57,14 @@ func (w *Watchdog) look() {
 	}
 	w.lastLook = w.clock.Now()
 	for _, q := range w.overdue() {
-		seats, certain := q.HeldUpBy()
-		for _, seat := range slices.DeleteFunc(seats, w.peers.IsMe) {
+		h := q.HeldUpBy()
+		for i, seat := range slices.Concat(h.Late, h.Entered) {
 			switch askedAt, asked := w.asked[seat]; {
+			case w.peers.IsMe(seat):
 			case asked && min(w.clock.Since(askedAt), w.waited(q)-w.timeout) >= w.timeout/2:
 				// Any later, the ranks that wait behind this one would evict each other.
 				w.evict(q, seat, ", does not answer")
-			case certain && w.waited(q) >= 2*w.timeout:
+			case h.Certain && i < len(h.Late) && w.waited(q) >= 2*w.timeout:
 				w.evict(q, seat, "")
 			case !asked:
 				w.asked[seat] = w.clock.Now()
@@ -112,7 +114,7 @@ func (w *Watchdog) OnAnswer(from *peers.Peer, answer *wire.Busy) {
 		return
 	}
 	for _, q := range w.overdue() {
-		if seats, _ := q.HeldUpBy(); slices.Contains(seats, from.Seat) {
+		if slices.Contains(q.HeldUpBy().Late, from.Seat) {
 			w.evict(q, from.Seat, " in its own code")
 		}
 	}

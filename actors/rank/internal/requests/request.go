@@ -84,9 +84,17 @@ type Task interface {
 // Waiter is a Task that waits for other ranks than the one in its request's Seat.
 type Waiter interface {
 	WaitsFor() (seats ranges.Set)
-	// HeldUpBy returns the seats that the task itself expects something of. Certain is
-	// false if they may only be passing on another rank's delay.
-	HeldUpBy() (seats []int, certain bool)
+	HeldUpBy() Holdup
+}
+
+// Holdup is the seats that a task itself expects something of.
+type Holdup struct {
+	// Late have yet to do their part. Certain is false if they may only be passing on
+	// another rank's delay.
+	Late    []int
+	Certain bool
+	// Entered are known to be in the same collective.
+	Entered []int
 }
 
 // Receiver is the Task of a receive.
@@ -116,11 +124,11 @@ func (q *Request) waitsFor() ranges.Set {
 }
 
 // HeldUpBy is that of a Waiter, for any request.
-func (q *Request) HeldUpBy() (seats []int, certain bool) {
+func (q *Request) HeldUpBy() Holdup {
 	if w, ok := q.task.(Waiter); ok {
 		return w.HeldUpBy()
 	}
-	return q.waitsFor().Ranks(), true
+	return Holdup{Late: q.waitsFor().Ranks(), Certain: true}
 }
 
 func (q *Request) linkBefore(next *Request) {
