@@ -30,6 +30,15 @@ type evictions struct {
 	waiter                       *claim
 }
 
+// refuseForGood repeats the refusal should the rank miss it, and check in again.
+func (e *evictions) refuseForGood(c *claim, refusal *wire.Refusal) {
+	if len(e.refusals)%maxRefusals == 0 {
+		e.refusals = map[uint64]*wire.Refusal{}
+	}
+	e.refusals[c.GetIncarnation()] = refusal
+	e.refuse(c, refusal)
+}
+
 func (e *evictions) onRequest(request *wire.Evict) {
 	if request.GetEpoch() == e.epoch && e.lastEpoch != e.epoch && e.lineage.members.Has(int(request.GetRank())) {
 		e.lastEpoch, e.pending = e.epoch, append(e.pending, request)
@@ -58,10 +67,6 @@ func (e *evictions) evict(s *seat, why string) {
 		return
 	}
 	refusal := fault.Refusal(wire.Refusal_EVICTED, []int{c.rank}, "%s", why)
-	if len(e.refusals)%maxRefusals == 0 {
-		e.refusals = map[uint64]*wire.Refusal{}
-	}
-	e.refusals[c.GetIncarnation()] = refusal
 	var addr Addr
 	if s.connected {
 		addr = c.addr
@@ -69,7 +74,7 @@ func (e *evictions) evict(s *seat, why string) {
 	}
 	e.effects.Evicted(rootctl.Evicted{Holder: c.holder(), Why: why}, addr)
 	e.poisonEpoch(c.rank, fault.Cause(wire.Cause_LOST, []int{c.rank}, "%s", why))
-	e.refuse(c, refusal)
+	e.refuseForGood(c, refusal)
 	e.vacate(s)
 	s.evicted, s.silence = true, ""
 }

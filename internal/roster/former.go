@@ -33,9 +33,10 @@ const (
 // former asks the package forming what to do next, and does it.
 type former struct {
 	*job
-	lineage  *lineage
-	finish   *finish
-	progress func(now time.Time) *wire.Progress
+	lineage   *lineage
+	finish    *finish
+	evictions *evictions
+	progress  func(now time.Time) *wire.Progress
 
 	awaitsClosed bool   // see rootctl.Plan
 	closeSeen    uint64 // by the supervisor
@@ -267,7 +268,7 @@ func (f *former) dropLeavingSpares() {
 
 func (f *former) release(c *claim) {
 	f.effects.Released(rootctl.Released{Holder: c.holder()})
-	f.refuse(c, fault.Refusal(wire.Refusal_EVICTED, nil, "%s leaves the job as planned", fault.Who(c.member())))
+	f.evictions.refuseForGood(c, fault.Refusal(wire.Refusal_EVICTED, nil, "%s leaves the job as planned", fault.Who(c.member())))
 }
 
 // form begins the next epoch with these members, whose claims are in the order of next.Members.

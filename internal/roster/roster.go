@@ -64,7 +64,7 @@ func New(effects Effects, lastEpoch uint64) *Roster {
 	r.finish = finish{job: &r.job, lineage: &r.lineage}
 	r.evictions = evictions{job: &r.job, lineage: &r.lineage}
 	r.admission = admission{job: &r.job, lineage: &r.lineage, finish: &r.finish, evictions: &r.evictions}
-	r.former = former{job: &r.job, lineage: &r.lineage, finish: &r.finish, progress: r.describeProgress}
+	r.former = former{job: &r.job, lineage: &r.lineage, finish: &r.finish, evictions: &r.evictions, progress: r.describeProgress}
 	return r
 }
 
