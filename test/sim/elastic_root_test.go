@@ -169,6 +169,7 @@ func (o *overseer) hear(event any) {
 		if !w.leaving && o.ledger.targetedUntil < now()-aftermath {
 			o.violate("departures", "%v is released, though no plan asks for that", w)
 		}
+		o.after(2*failureTimeout, w.kill) // a new root would not know that it was released
 		if w.strike(forever); e.Rank != muster.AnyRank && w.epoch != nil && w.seatedIn == o.lastEpoch {
 			o.released = append(o.released, w)
 		}

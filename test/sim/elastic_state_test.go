@@ -141,11 +141,13 @@ type savedState struct {
 	// safe is the latest that a Save or Restore has returned, which was in safeIn.
 	safe   mark
 	safeIn *epochRecord
+	// blank is set if that was a Restore which found nothing, and so passed nothing over.
+	blank bool
 }
 
 func (s *savedState) secure(e *epochRecord, m mark) {
 	if s.safeIn == nil || e.number > s.safeIn.number || e == s.safeIn && m > s.safe {
-		s.safe, s.safeIn = m, e
+		s.safe, s.safeIn, s.blank = m, e, false
 	}
 }
 
@@ -159,6 +161,7 @@ func (l *ledger) checkRestored(w *worker, m mark, none bool) {
 		return
 	}
 	e.restored = &m
+	defer func() { s.blank = s.blank || none && s.safeIn == e }()
 	if l.beganAgain || s.safeIn == nil || s.safeIn.number >= e.number || s.safeIn.run != e.run {
 		s.secure(e, m)
 		return // the epochs' numbers say nothing of their order
@@ -169,7 +172,7 @@ func (l *ledger) checkRestored(w *worker, m mark, none bool) {
 		l.violate("checkpoints", "%v was safe in %v, of which %v survive, but %v restores %v", s.safe, s.safeIn, survivors, e, m)
 	case none && s.safe != 0 && len(survivors) > 0:
 		l.violate("checkpoints", "%v gets ErrNone, though %v know of %v", e, survivors, s.safe)
-	case m > s.safe && m.epoch() < s.safeIn.number && len(survivors) > 0:
+	case !s.blank && m > s.safe && m.epoch() < s.safeIn.number && len(survivors) > 0:
 		l.violate("checkpoints", "%v restores %v, which %v has passed over", e, m, s.safeIn)
 	case m != 0:
 		l.total.count("checkpoints restored")
