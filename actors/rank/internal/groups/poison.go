@@ -79,10 +79,17 @@ func (g *Group) PoisonAs(cause *wire.Cause, err *messages.Error) {
 func (g *Group) tellPoison(c *Contact) {
 	// A lost peer that is still connected is told, since it may wake up.
 	unreachable := c.Link == nil && (c.Loss != nil || c.OutOfTouch)
-	if !c.knowsPoison && !unreachable && !g.set.Peers.IsMe(c.Seat) && !g.HasClosed(c.Seat) {
+	if !c.knowsPoison && !unreachable && !g.set.Peers.IsMe(c.Seat) && g.poisonConcerns(c) {
 		c.knowsPoison = true
 		g.set.sendPoison(c.Peer, g.Key, g.poison)
 	}
+}
+
+// poisonConcerns also holds for a peer that has closed the world but still has splits, if a rank
+// is lost. Without a root, that peer could take the loss of a member of one for a close.
+func (g *Group) poisonConcerns(c *Contact) bool {
+	return !g.HasClosed(c.Seat) ||
+		g.IsWorld() && g.poison.GetKind() == wire.Cause_LOST && c.Link != nil && !g.set.Peers.Left.Has(c.Seat)
 }
 
 func (s *Set) sendPoison(p *peers.Peer, key uint64, cause *wire.Cause) {
