@@ -23,6 +23,14 @@ func (l *Link) countSilence(elapsed time.Duration) (quiet bool) {
 	return live.silent >= live.timeout/2 && !live.queueing && l.ctx.Err() == nil
 }
 
+// Lively reports whether the link has heard its peer within half of its timeout, as a
+// sound one always has.
+func (l *Link) Lively() bool {
+	l.endpoint.mu.Lock()
+	defer l.endpoint.mu.Unlock()
+	return l.conn != nil && l.ctx.Err() == nil && l.liveness.silent < l.liveness.timeout/2
+}
+
 // endIfSilent ends a quiet link on which nothing has come for its timeout. That nothing
 // has been read does not show this: the link's goroutine may be waiting for a thread, or
 // be held up in an actor. The caller holds the endpoint's mutex.

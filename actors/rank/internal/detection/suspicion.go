@@ -201,10 +201,18 @@ func (s *suspicion) verdict(corroborated bool) *wire.Cause {
 		return fault.Lost(suspect, "its process went away without closing")
 	case !s.silent():
 		return fault.Lost(suspect, "its link broke, and it does not answer")
-	case corroborated || s.answered || len(s.witnesses) == 0:
+	case corroborated || s.answered || len(s.witnesses) == 0 || s.hearsWitness():
 		return fault.Lost(suspect, "%s", s.trouble())
 	}
 	return s.verdictInSilence()
+}
+
+// hearsWitness reports whether heartbeats still come from one that is late with its answer.
+func (s *suspicion) hearsWitness() bool {
+	return slices.ContainsFunc(s.witnesses, func(seat int) bool {
+		link := s.detector.peers.Get(seat).Link
+		return link != nil && link.Lively()
+	})
 }
 
 // verdictInSilence is for a rank that hears from nobody whom it has asked. If they
@@ -217,7 +225,7 @@ func (s *suspicion) verdictInSilence() *wire.Cause {
 	for _, seat := range unheard.Ranks() {
 		hosts[d.peers.Host(seat)] = true
 	}
-	rootSilent := cmp.Or(s.awaitsRoot, s.rootSilent, d.peers.Root.Unanswered())
+	rootSilent := cmp.Or(s.awaitsRoot, s.rootSilent, d.peers.Root.Unanswered()) && !d.peers.Root.Lively()
 	suspect, others := d.peers.Member(s.peer.Seat), ranges.Of(s.witnesses...).Named()
 	switch {
 	case len(hosts) > 1 && !hosts[d.peers.Host(d.peers.Seat)] && rootSilent:

@@ -26,6 +26,7 @@ type RootLink interface {
 	SendNow(lane mesh.Lane, frame *wire.Frame, payload []byte)
 	Level() wire.Level
 	Remote() uint64
+	Lively() bool
 }
 
 // Root is a rank's one link to the root. It is dialed again for as long as the rank
@@ -48,6 +49,9 @@ type Root struct {
 
 // Up reports whether the link is connected.
 func (r *Root) Up() bool { return r.up }
+
+// Lively reports whether it has also heard the root of late.
+func (r *Root) Lively() bool { return r.up && r.link.Lively() }
 
 // Dialing reports whether an attempt to connect has had no answer yet.
 func (r *Root) Dialing() bool { return !r.up && !r.retry.IsSet() }

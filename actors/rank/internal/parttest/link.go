@@ -55,6 +55,9 @@ func (l *Link) Down() *mesh.Down { return nil }
 // IsLocal reports false: nothing but frames passes between a test and its rank.
 func (l *Link) IsLocal() bool { return false }
 
+// Lively reports false: no heartbeats pass either.
+func (l *Link) Lively() bool { return false }
+
 // Send records a frame.
 func (l *Link) Send(lane mesh.Lane, frame *wire.Frame, payload []byte) {
 	if text := Body(frame); len(payload) > 0 {
@@ -138,6 +141,9 @@ type Root struct {
 
 // Up implements peers.Root.
 func (r *Root) Up() bool { return !r.Gone && !r.Silent }
+
+// Lively implements peers.Root.
+func (r *Root) Lively() bool { return r.link.Lively() }
 
 // Dialing implements peers.Root.
 func (r *Root) Dialing() bool { return r.Silent }

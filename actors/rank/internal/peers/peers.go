@@ -16,6 +16,7 @@ type Link interface {
 	Peer() uint64
 	Down() *mesh.Down
 	IsLocal() bool
+	Lively() bool
 	Send(lane mesh.Lane, frame *wire.Frame, payload []byte)
 	NewStream() uint64
 	Stream(port *mesh.Port, lane mesh.Lane, stream uint64, frame *wire.Frame, payload []byte)
@@ -30,6 +31,8 @@ type Root interface {
 	// Send drops the frame unless the link is up.
 	Send(frame *wire.Frame, payload []byte)
 	Up() bool
+	// Lively reports whether the link is up, and has heard the root of late.
+	Lively() bool
 	// Dialing reports whether an attempt to connect has had no answer yet.
 	Dialing() bool
 	// Unanswered reports whether that has lasted too long for a root that is merely gone.
