@@ -23,6 +23,7 @@ type evictions struct {
 	lastEpoch uint64 // in which a rank's request has counted
 	pending   []*wire.Evict
 	refusals  map[uint64]*wire.Refusal // by incarnation
+	refused   []uint64                 // its keys, oldest first
 
 	// These are about the forming whose rejoinedAt is watched.
 	watched, waitingFrom, lookAt time.Time
@@ -32,10 +33,14 @@ type evictions struct {
 
 // refuseForGood repeats the refusal should the rank miss it, and check in again.
 func (e *evictions) refuseForGood(c *claim, refusal *wire.Refusal) {
-	if len(e.refusals)%maxRefusals == 0 {
+	if e.refusals == nil {
 		e.refusals = map[uint64]*wire.Refusal{}
 	}
 	e.refusals[c.GetIncarnation()] = refusal
+	if e.refused = append(e.refused, c.GetIncarnation()); len(e.refused) > maxRefusals {
+		delete(e.refusals, e.refused[0])
+		e.refused = e.refused[1:]
+	}
 	e.refuse(c, refusal)
 }
 
