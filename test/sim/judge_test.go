@@ -210,9 +210,15 @@ func (j referee) rootStoodStill(at time.Duration) bool {
 // time-out, and lost its root or the way to it. Nobody can then tell a rank whether a peer
 // that has vanished died, or gave the rank up and left.
 func (j referee) wokeWithoutRoot(a accusation) bool {
+	isBlamed := func(m *machine) bool {
+		return slices.ContainsFunc(m.ranks, func(rank int) bool { return slices.Contains(a.err.Ranks, rank) })
+	}
+	parted := func(near, far []*machine) bool {
+		return slices.ContainsFunc(near, isBlamed) && slices.Contains(far, j.rootMachine)
+	}
 	rootLost := j.hostLeft(a.forming.at, a.at) || slices.ContainsFunc(j.outages, func(o *outage) bool {
-		isolated := o.kind == isolate && slices.ContainsFunc(o.side[0].ranks, func(rank int) bool { return slices.Contains(a.err.Ranks, rank) })
-		return (o.kind == rootLoss || isolated) && o.from <= a.at && o.until >= a.forming.at
+		unreachable := o.until-o.from > blip && (parted(o.side, o.others) || parted(o.others, o.side))
+		return (o.kind == rootLoss || unreachable) && o.from <= a.at && o.until >= a.forming.at
 	})
 	return rootLost && strings.Contains(a.err.Error(), "it was paused") && slices.ContainsFunc(j.outages, func(o *outage) bool {
 		return o.kind == freezeAll && o.until-o.from >= failureTimeout && o.until >= a.forming.at && o.until <= a.at
