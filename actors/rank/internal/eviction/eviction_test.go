@@ -130,6 +130,20 @@ func TestAnswerAfterTheWaitHasEndedEvictsNobody(t *testing.T) {
 	r.verdict("ok")
 }
 
+func TestRankThatWasHeldUpGetsTimeToCatchUp(t *testing.T) {
+	r := newRank(t, parttest.Job{Hosts: "abc"})
+	q := r.waitFor(requests.Recv, "recv", 20)
+	r.Pass(timeout * 7 / 8)
+	r.Requests.Answer(q, messages.Reply{})
+	r.Pass(timeout/2 - 1)
+	r.Take()
+	r.OnQuestion(r.From(30), false)
+	r.Expect("to 30: busy in_call")
+	r.Pass(1)
+	r.OnQuestion(r.From(30), false)
+	r.Expect("to 30 (low): busy")
+}
+
 func TestSomeWaitsDoNotCount(t *testing.T) {
 	r := newRank(t, parttest.Job{Hosts: "ab"})
 	r.waitFor(requests.Recv, "recv", messages.AnyRank)

@@ -32,6 +32,8 @@ type Watchdog struct {
 	// No wait counts from before awake: a process that stood still has not been waiting.
 	awake time.Time
 	asked map[int]time.Time // by seat, until it answers
+	// heldUpAt is the last look at which this rank had been waiting since the one before.
+	heldUpAt time.Time
 }
 
 // NewWatchdog returns one that never looks if timeout is 0. It still answers peers.
@@ -56,6 +58,9 @@ func (w *Watchdog) look() {
 		w.awake = w.clock.Now()
 	}
 	w.lastLook = w.clock.Now()
+	if slices.ContainsFunc(w.requests.Attended(), func(q *requests.Request) bool { return w.waited(q) >= w.period() }) {
+		w.heldUpAt = w.lastLook
+	}
 	for _, q := range w.overdue() {
 		h := q.HeldUpBy()
 		for i, seat := range slices.Concat(h.Late, h.Entered) {
@@ -99,7 +104,11 @@ func Answer(inCall bool) *wire.Frame {
 
 // OnQuestion answers a peer that waits for this rank. A no takes the lowest lane, so that
 // it overtakes no data which would end that wait.
+//
+// A rank that was held up itself is late through no fault of its own, so it says yes
+// for half the timeout more. Any longer, and the ranks behind it would evict each other.
 func (w *Watchdog) OnQuestion(from *peers.Peer, inCall bool) {
+	inCall = inCall || w.clock.Since(w.heldUpAt) < w.timeout/2
 	if answer := Answer(inCall); inCall {
 		w.peers.Tell(from, 0, answer)
 	} else {
