@@ -180,17 +180,16 @@ func TestDefaultSizeLimitIsOneGiB(t *testing.T) {
 }
 
 func TestSteadyTrafficAllocatesNothingPerByte(t *testing.T) {
-	const warmUp, count = 10, 80
-	length := mib / 2
-	if raceDetector {
-		length = 96 * kib // one batch of TLS, since each further buffer may be dropped
-	}
+	const warmUp, count, length = 10, 80, mib / 2
 	allocated := func() uint64 {
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
 		return stats.TotalAlloc
 	}
 	overEachLink(t, 2, func(t *testing.T, j *job) {
+		if raceDetector && j.id.Encrypted() {
+			t.Skip("the race detector makes crypto/tls drop its pooled buffers; make test-norace runs this")
+		}
 		groups := j.form()
 		data, buf := make([]byte, length), make([]byte, length)
 		var costly int
@@ -198,7 +197,7 @@ func TestSteadyTrafficAllocatesNothingPerByte(t *testing.T) {
 			before := allocated()
 			must(t, groups[0].Send(j.ctx, 1, 0, data))
 			must(t, errorOf(groups[1].RecvInto(j.ctx, 0, 0, buf)))
-			if i >= warmUp && allocated()-before > uint64(length/16) {
+			if i >= warmUp && allocated()-before > length/16 {
 				costly++
 			}
 		}
