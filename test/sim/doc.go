@@ -13,7 +13,8 @@
 //   - errors: a call fails only in a way that the faults so far explain. A rank
 //     whose Run is interrupted is a loss, and no abort.
 //   - blame: only ranks that failed, or the ends of a broken link, are blamed. A
-//     starved reader, a stalled log or a pause of the whole job excuses nothing.
+//     stalled log or a pause of the whole job excuses nothing, and a starved reader
+//     only a Close that has waited for it in vain.
 //   - detection: a loss, a poison or the root's abort reaches every member in time.
 //   - epochs: ranks that talk to each other agree on the epoch and its members,
 //     and a rank's epochs rise. No member had died or frozen before the last

@@ -94,7 +94,8 @@ func (j referee) judge() {
 			j.violateAt(a.at, "blame", "%s: %s: Ranks is %v in %q", a.name, a.spec.name, a.err.Ranks, a.err)
 		}
 		for _, rank := range a.err.Ranks {
-			if !j.concerns(a, rank) || !j.failedIn(a, rank) && !j.cutOffIn(a, rank) && !j.wokeWithoutRoot(a) {
+			atFault := j.failedIn(a, rank) || j.cutOffIn(a, rank) || j.wokeWithoutRoot(a, rank) || j.starvedThroughClose(a, rank)
+			if !atFault || !j.concerns(a, rank) {
 				j.violateAt(a.at, "blame", "%s: %s %v in %s: rank %d is not at fault in %q", a.name, a.spec.name, a.spec.ranks, a.stamp, rank, a.err)
 			}
 		}
@@ -192,7 +193,7 @@ func (j referee) cutOffIn(a accusation, rank int) bool {
 		// While the network is split in two, no accusation crosses over.
 		sealed := o.until > a.at && o.kind != cut && o.kind != cutOneWay && o.kind != reset
 		// A rank that has lost the root too may say that it is itself cut off.
-		ownsUp := (!slices.Contains(near, j.rootMachine) || j.rootStoodStill(a.at)) && strings.Contains(a.err.Error(), "it is cut off")
+		ownsUp := (!slices.Contains(near, j.rootMachine) || j.rootOutOfReach(rank, a.at-promptly, a.at)) && strings.Contains(a.err.Error(), "it is cut off")
 		if !sealed || ownsUp || holds(far, a.rank) || holds(far, a.err.Ranks...) {
 			return true
 		}
@@ -200,26 +201,29 @@ func (j referee) cutOffIn(a accusation, rank int) bool {
 	return false
 }
 
-func (j referee) rootStoodStill(at time.Duration) bool {
+// rootOutOfReach reports whether an outage has parted a rank from the root between two times.
+func (j referee) rootOutOfReach(rank int, from, until time.Duration) bool {
+	parted := func(near, far []*machine) bool {
+		return slices.Contains(far, j.rootMachine) && slices.ContainsFunc(near, func(m *machine) bool { return slices.Contains(m.ranks, rank) })
+	}
 	return slices.ContainsFunc(j.outages, func(o *outage) bool {
-		return o.paused != nil && o.paused.machine == j.rootMachine && o.from <= at && at <= o.until
+		return o.from <= until && o.until >= from && o.until-o.from > blip && (parted(o.side, o.others) || parted(o.others, o.side))
+	})
+}
+
+// starvedThroughClose reports whether a rank read nothing for all the time that Close allows it.
+func (j referee) starvedThroughClose(a accusation, rank int) bool {
+	return strings.Contains(a.err.Error(), "acknowledge") && slices.ContainsFunc(j.outages, func(o *outage) bool {
+		return o.kind == starve && slices.Contains(o.side[0].ranks, rank) && o.until >= a.forming.at && min(o.until, a.at)-o.from >= failureTimeout
 	})
 }
 
 // wokeWithoutRoot reports whether the accuser's job was frozen for longer than the
-// time-out, and lost its root or the way to it. Nobody can then tell a rank whether a peer
-// that has vanished died, or gave the rank up and left.
-func (j referee) wokeWithoutRoot(a accusation) bool {
-	isBlamed := func(m *machine) bool {
-		return slices.ContainsFunc(m.ranks, func(rank int) bool { return slices.Contains(a.err.Ranks, rank) })
-	}
-	parted := func(near, far []*machine) bool {
-		return slices.ContainsFunc(near, isBlamed) && slices.Contains(far, j.rootMachine)
-	}
-	rootLost := j.hostLeft(a.forming.at, a.at) || slices.ContainsFunc(j.outages, func(o *outage) bool {
-		unreachable := o.until-o.from > blip && (parted(o.side, o.others) || parted(o.others, o.side))
-		return (o.kind == rootLoss || unreachable) && o.from <= a.at && o.until >= a.forming.at
-	})
+// time-out, and a rank lost its root or the way to it. Nobody can then tell that rank
+// whether a peer that has vanished died, or gave the rank up and left.
+func (j referee) wokeWithoutRoot(a accusation, rank int) bool {
+	rootLost := slices.ContainsFunc(j.outages, func(o *outage) bool { return o.kind == rootLoss && o.from <= a.at && o.until >= a.forming.at }) ||
+		j.hostLeft(a.forming.at, a.at) || j.rootOutOfReach(rank, a.forming.at, a.at)
 	return rootLost && strings.Contains(a.err.Error(), "it was paused") && slices.ContainsFunc(j.outages, func(o *outage) bool {
 		return o.kind == freezeAll && o.until-o.from >= failureTimeout && o.until >= a.forming.at && o.until <= a.at
 	})
