@@ -80,6 +80,9 @@ type (
 
 func (r *root) Receive(ctx actor.Context) {
 	defer r.flush()
+	if r.endpoint != nil && r.endpoint.Paused() > 0 {
+		r.roster.WasPaused(time.Now())
+	}
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		r.start(ctx)
@@ -257,9 +260,6 @@ func (r *root) onDown(down *mesh.Down) {
 	}
 	if down.Remote == 0 {
 		delete(r.links, peer)
-	}
-	if r.endpoint.Paused() > 0 {
-		r.roster.WasPaused(time.Now())
 	}
 	var silence string
 	if down.Reason == mesh.Silent {

@@ -88,12 +88,16 @@ func (f *former) describe() (*forming.Job, []*claim) {
 	}
 	quiet = timeToFindRoot(quiet)
 	knowsLast := f.lineage.members != nil && f.lineage.number == f.epoch
-	if !f.listeningSince.IsZero() && f.finish.last == 0 && !knowsLast && !f.lineage.allLivingAreHere() {
-		job.QuietUntil = f.listeningSince.Add(quiet)
-	}
 	job.RedialUntil = f.resumedAt.Add(quiet)
-	if waitedBeside && !f.lineage.own && f.listeningSince.After(f.resumedAt) {
-		job.RedialUntil = f.listeningSince.Add(quiet)
+	searchEnds := job.RedialUntil // nobody could find the root during a pause
+	if f.listeningSince.After(f.resumedAt) {
+		searchEnds = f.listeningSince.Add(quiet)
+	}
+	if !f.listeningSince.IsZero() && f.finish.last == 0 && !knowsLast && !f.lineage.allLivingAreHere() {
+		job.QuietUntil = searchEnds
+	}
+	if waitedBeside && !f.lineage.own {
+		job.RedialUntil = searchEnds
 	}
 	return job, spares
 }

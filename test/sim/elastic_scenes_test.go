@@ -144,6 +144,21 @@ func TestNewRootOutwaitsTheSilenceOfTheOldOne(t *testing.T) {
 	}}).run(t)
 }
 
+func TestNewRootsPauseUsesUpNoSearchTime(t *testing.T) {
+	(&directed{elasticPlan{size: 2, minSize: 1, wants: []int{0, 1}, latecomers: 1, vacancyTimeout: 1, runs: 1}, func(f *fleet, first *epochRecord) {
+		const pause = 3 * failureTimeout
+		f.locked(func() {
+			f.moveRoot(0)
+			f.after(pause+promptly, f.net.Cut(first.workers[0].machine.addr, f.named.addr))
+			f.after(stepTime, func() {
+				f.after(pause, f.rootOn(f.named).freeze())
+				f.fill(1)
+			})
+			f.ledger.faultsEnd = now() + pause + promptly
+		})
+	}}).run(t)
+}
+
 func TestNumberedSparesDoNotBeatTheMembersToANewRoot(t *testing.T) {
 	(&directed{elasticPlan{size: 2, minSize: 2, wants: []int{anyRank, anyRank, 0, 1}, latecomers: 2, runs: 1}, func(f *fleet, first *epochRecord) {
 		f.locked(func() {
