@@ -42,6 +42,10 @@ func (r *job) confirmed(claims []*claim, now time.Time) bool {
 	return false
 }
 
+// confirmAgain is for news of a death, which may overtake the answer of the dead. An
+// epoch formed on that answer would have a member that nobody reports dead again.
+func (r *job) confirmAgain() { r.confirmation.void, r.changed = true, true }
+
 // onAnswer reports whether the round is complete.
 func (c *confirmation) onAnswer(endpoint, round uint64) bool {
 	if round != c.round || !c.awaited[endpoint] {

@@ -1,8 +1,12 @@
 package roster_test
 
 import (
+	"maps"
 	"testing"
+	"time"
 
+	"github.com/muster/muster/internal/rootctl"
+	"github.com/muster/muster/internal/roster"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -104,4 +108,26 @@ func TestStartingOverVoidsEvenALateFinish(t *testing.T) {
 	j.form(start(4), finished(1), start(6))
 	j.expectRefused(wire.Refusal_FINISHED)
 	j.expectEpoch(2, "after starting over")
+}
+
+func TestAnswerThatOutlivesItsSenderFormsNoEpoch(t *testing.T) {
+	for name, report := range map[string]func(*roster.Roster){
+		"a death":       func(r *roster.Roster) { r.OnDead(rootctl.Dead{Start: 3}, time.Time{}) },
+		"a fresh start": (*roster.Roster).StartOver,
+	} {
+		j := newJob(t)
+		for rank := range uint32(3) {
+			j.checkIn(rank, endpointOf(rank), start(uint64(rank+1)))
+		}
+		asked := maps.Clone(j.pings)
+		report(j.roster)
+		for endpoint, round := range asked {
+			j.pong(0, endpoint, round)
+		}
+		j.expectEpoch(0, "after "+name)
+		j.dies(endpointOf(2))
+		j.checkIn(2, 400, start(4))
+		j.answerPings()
+		j.expectEpoch(1, "with a replacement after "+name)
+	}
 }

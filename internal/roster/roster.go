@@ -82,6 +82,7 @@ func (r *Roster) HostedBy(rank int) { r.finish.hosted, r.finish.hostRank = true,
 func (r *Roster) StartOver() {
 	r.finish.startOver()
 	r.lineage.end()
+	r.confirmAgain()
 	r.former.listeningSince = time.Time{}
 }
 
@@ -101,6 +102,7 @@ func (r *Roster) OnPlan(plan rootctl.Plan, now time.Time) {
 // OnDead takes in that a supervisor has seen a start end.
 func (r *Roster) OnDead(dead rootctl.Dead, now time.Time) {
 	r.lineage.noteDead(dead)
+	r.confirmAgain()
 	r.settle(now)
 }
 
