@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 
 	"github.com/muster/muster"
 )
@@ -74,8 +76,18 @@ func work(ctx context.Context, g *muster.Group) error {
 	return g.Barrier(ctx)
 }
 
-// peersMemory matches a read-only mapping of another rank's shared memory.
-var peersMemory = regexp.MustCompile(`r--s .*/memfd:muster-`)
+var sharedMapping = regexp.MustCompile(`(?m)^(\w+)-(\w+) r(.)-s .*/memfd:muster-`)
+
+// readsSharedMemory looks for another rank's pool, which is mapped read-only, or for a
+// board, which is larger than any pool.
+func readsSharedMemory(maps string) bool {
+	const belowAnyBoard = 5 << 20
+	return slices.ContainsFunc(sharedMapping.FindAllStringSubmatch(maps, -1), func(m []string) bool {
+		start, _ := strconv.ParseUint(m[1], 16, 64) // the kernel wrote them
+		end, _ := strconv.ParseUint(m[2], 16, 64)
+		return m[3] != "w" || end-start > belowAnyBoard
+	})
+}
 
 func report(g *muster.Group) error {
 	maps, err := os.ReadFile("/proc/self/maps")
@@ -89,6 +101,6 @@ func report(g *muster.Group) error {
 	return json.NewEncoder(os.Stdout).Encode(account{
 		Release: filepath.Base(filepath.Dir(program)),
 		Rank:    g.Rank(), PID: os.Getpid(), Epoch: g.Epoch(),
-		ReadShared: peersMemory.Match(maps),
+		ReadShared: readsSharedMemory(string(maps)),
 	})
 }
