@@ -138,7 +138,7 @@ func (r *admission) place(c *claim, now time.Time) {
 	wasElastic := r.elastic()
 	if before := r.lobby.enter(c); before != nil && r.lobby.waits(before) {
 		r.dropSpare(before)
-	} else if before != nil && before.rank >= 0 && r.seats[before.rank].holder == before {
+	} else if before != nil && before.rank >= 0 && r.seats[before.rank].holder == before && !r.lineage.knowsItsSeat(c) {
 		c.rank = before.rank // it may have missed the news of its seat
 	}
 	if c.GetHeardOf().GetEpoch() <= max(r.finish.last, r.finish.void) {

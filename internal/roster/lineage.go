@@ -182,6 +182,10 @@ func (l *lineage) hasEntered(c *claim) bool {
 	return c.GetEpoch() == l.number && (c.GetLastEpochId() == l.id || c.GetLastEpochId() == 0 || l.id == 0)
 }
 
+// knowsItsSeat reports whether a claim comes from the last epoch, or a later one. This root
+// may remember it in another seat, from an epoch that never took hold.
+func (l *lineage) knowsItsSeat(c *claim) bool { return c.GetEpoch() > l.number || l.hasEntered(c) }
+
 func (l *lineage) onAdopted(rank int) {
 	established := l.established || l.incumbents[rank].carriedOver
 	l.changed = l.changed || established != l.established || !l.entered

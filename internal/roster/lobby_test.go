@@ -34,6 +34,7 @@ func newCrowd(size, minSize int) *crowd {
 
 func (*crowd) Formed(messages.Formed)     {}
 func (*crowd) Closed(messages.Closed)     {}
+func (*crowd) Aborted(messages.Aborted)   {}
 func (*crowd) Finished(messages.Finished) {}
 func (*crowd) ResizeWanted(string)        {}
 func (*crowd) WakeAt(time.Time)           {}
@@ -155,5 +156,29 @@ func TestMemberThatWasOutOfTouchKeepsItsSeatFromANumberedSpare(t *testing.T) {
 	claim(1, &wire.CheckIn{AnySeat: true, Since: 1, Epoch: 1})
 	if refusal := cmp.Or(c.last[1].GetRefusal(), c.last[3].GetRefusal()); refusal != nil {
 		t.Errorf("the member or the spare is refused: %v", refusal)
+	}
+}
+
+// The root's own epoch never took hold. Its ranks come back from another root's later one.
+func TestMemberOfALaterEpochKeepsItsSeatThere(t *testing.T) {
+	c := newCrowd(2, 2)
+	c.gather(t, 2)
+	for endpoint := uint64(1); endpoint <= 2; endpoint++ {
+		c.roster.Down(roster.Addr{Endpoint: endpoint}, "", c.now)
+	}
+	for endpoint, seat := range []uint32{1, 0} {
+		endpoint := uint64(endpoint + 1)
+		c.roster.Handle(roster.Addr{Endpoint: endpoint, Port: 1}, &wire.Frame{Rank: seat, EpochId: 77, Body: &wire.Frame_CheckIn{CheckIn: &wire.CheckIn{
+			Size: 2, AnySeat: true, Incarnation: endpoint, Start: endpoint, Epoch: 2, Since: 1, LastEpochId: 77,
+			Place: &wire.Place{Endpoint: endpoint, Level: uint32(wire.OwnLevel)},
+		}}}, c.now)
+	}
+	for _, h := range c.roster.Active() {
+		if want := 2 - int(h.Addr.Endpoint); h.Rank != want {
+			t.Errorf("endpoint %d has seat %d, want %d", h.Addr.Endpoint, h.Rank, want)
+		}
+	}
+	if got := len(c.roster.Active()); got != 2 {
+		t.Errorf("%d ranks are at work, want 2", got)
 	}
 }
