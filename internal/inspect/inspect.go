@@ -30,12 +30,16 @@ type Details struct {
 	// Totals are for Snapshot.Stats, and Calls for Snapshot.Trace.
 	Totals, Calls bool
 	// Within is the longest that the root waits for ranks. Those that take longer show as
-	// silent. If zero, it waits up to a second after the last answer.
+	// silent. If zero, it waits up to a second after the last answer, and for no more than
+	// three quarters of the time that the context leaves.
 	Within time.Duration
 }
 
 // Status asks what each rank is doing.
 func (j Job) Status(ctx context.Context, details Details) (*Snapshot, error) {
+	if deadline, ok := ctx.Deadline(); ok && details.Within == 0 {
+		details.Within = time.Until(deadline) / 4 * 3 // or a silent rank would look like a silent root
+	}
 	inquiry := &wire.Inquiry{Totals: details.Totals, WithinNs: int64(details.Within)}
 	if details.Calls {
 		inquiry.Calls = limits.TracedCalls

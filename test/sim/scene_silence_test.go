@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/messages"
 )
 
 // Rank 0 vanishes with the root. Rank 1 is too late with its answer about that, but its
@@ -51,5 +53,19 @@ func TestLossReachesARankThatHasOnlyASplitLeft(t *testing.T) {
 		s.nodes[victim].Crash()
 		_, err := splits[survivor].group.Recv(s.ctx, 1, 0)
 		s.blames(err, muster.ErrLost, victim)
+	})
+}
+
+func TestStatusNamesASilentRankWithinItsDeadline(t *testing.T) {
+	direct(t, func(s *scene) {
+		s.form(apart(2)...)
+		s.freeze(s.nodes[1])
+		ctx, cancel := context.WithTimeout(s.ctx, promptly/2)
+		defer cancel()
+		report, err := muster.Inspector{ID: s.id, Net: s.start().cfg.Net}.Status(ctx)
+		s.must(err)
+		if got := report.Ranks[1]; got.State != messages.RankSilent {
+			s.Errorf("the frozen rank shows as %v", got)
+		}
 	})
 }
