@@ -203,18 +203,32 @@ func (l *ledger) beginAgain(e *epochRecord) {
 }
 
 // startsAfresh reports whether a root may have formed an epoch in ignorance of the last,
-// as rule 23 allows: none of its members has been in one, and either all the others are out of
-// reach, or it is a full set of claims by number.
+// as rule 23 allows: none of its members has been in one, and all the others are out of reach.
+// A full set of claims by number may also have members that the last one had left out.
 func (l *ledger) startsAfresh(e, last *epochRecord) bool {
-	return l.rootsStarted > 1 && !l.mustFinish &&
-		!slices.ContainsFunc(e.workers, func(w *worker) bool {
-			return slices.ContainsFunc(l.epochs, func(old *epochRecord) bool { return old != e && old.completedAt != forever && old.has(w) })
-		}) &&
-		(l.fullByNumber(e) || !slices.ContainsFunc(last.workers, func(w *worker) bool { return !l.struck(w, last.enteredAt) }))
+	knowsFrom := func(number uint64) bool {
+		return slices.ContainsFunc(l.epochs, func(old *epochRecord) bool {
+			return old != e && old.number >= number && old.completedAt != forever && slices.ContainsFunc(e.workers, old.has)
+		})
+	}
+	switch {
+	case l.rootsStarted == 1 || l.mustFinish:
+		return false
+	case l.fullByNumber(e):
+		return !knowsFrom(0) || e.roots > last.roots && e.number <= last.number && !knowsFrom(e.number)
+	}
+	return !knowsFrom(0) && !slices.ContainsFunc(last.workers, func(w *worker) bool { return !l.struck(w, last.enteredAt) })
 }
 
+// fullByNumber allows for a target, which leaves some of the claims waiting.
 func (l *ledger) fullByNumber(e *epochRecord) bool {
-	return len(e.workers) == l.size && !slices.ContainsFunc(e.workers, func(w *worker) bool { return l.wants[w.slot] == muster.AnyRank })
+	claimed := map[int]bool{}
+	for _, w := range l.workers {
+		if e.has(w) || l.targetedUntil != 0 && w.alive() && w.epoch == nil && l.wants[w.slot] != muster.AnyRank {
+			claimed[l.wants[w.slot]] = true
+		}
+	}
+	return len(claimed) == l.size && !claimed[muster.AnyRank]
 }
 
 // checkVacancyWait holds an epoch that is short after a loss to the wait for its seats.
