@@ -184,7 +184,10 @@ func (l *ledger) succeed(e *epochRecord) {
 	}
 	unheard := l.fullByNumber(e) && e.roots > last.roots // a new root may not have heard of them yet
 	for _, w := range last.workers {
-		if !e.has(w) && !unheard && !l.struck(w, last.enteredAt) && !w.leaving && l.targetedUntil == 0 {
+		if !e.has(w) && unheard {
+			w.strike(0)
+		}
+		if !e.has(w) && !l.struck(w, last.enteredAt) && !w.leaving && l.targetedUntil == 0 {
 			l.violate("left out", "%v is alive and was in %v, but is not in %v", w, last, e)
 		}
 	}
