@@ -36,6 +36,7 @@ func (*crowd) Formed(messages.Formed)     {}
 func (*crowd) Closed(messages.Closed)     {}
 func (*crowd) Aborted(messages.Aborted)   {}
 func (*crowd) Finished(messages.Finished) {}
+func (*crowd) Released(rootctl.Released)  {}
 func (*crowd) ResizeWanted(string)        {}
 func (*crowd) WakeAt(time.Time)           {}
 func (c *crowd) Seated(s rootctl.Seated)  { c.seated = s }
@@ -180,5 +181,16 @@ func TestMemberOfALaterEpochKeepsItsSeatThere(t *testing.T) {
 	}
 	if got := len(c.roster.Active()); got != 2 {
 		t.Errorf("%d ranks are at work, want 2", got)
+	}
+}
+
+func TestReleasedRankStaysOutIfItMissesTheNews(t *testing.T) {
+	c := newCrowd(2, 2)
+	c.gather(t, 3)
+	c.roster.OnPlan(rootctl.Plan{Leaving: []uint64{3}}, c.now)
+	c.roster.OnPlan(rootctl.Plan{}, c.now)
+	delete(c.last, 3)
+	if c.checkIn(3, nil); c.last[3].GetRefusal().GetKind() != wire.Refusal_EVICTED {
+		t.Errorf("it is told %v", c.last[3])
 	}
 }
