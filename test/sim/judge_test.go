@@ -207,7 +207,7 @@ func (j referee) rootOutOfReach(rank int, from, until time.Duration) bool {
 		return slices.Contains(far, j.rootMachine) && slices.ContainsFunc(near, func(m *machine) bool { return slices.Contains(m.ranks, rank) })
 	}
 	return slices.ContainsFunc(j.outages, func(o *outage) bool {
-		rootStoodStill := o.paused != nil && o.paused.machine == j.rootMachine
+		rootStoodStill := o.paused != nil && o.paused.machine == j.rootMachine || o.kind == starve && o.side[0] == j.rootMachine
 		return o.from <= until && o.until >= from && o.until-o.from > blip && (rootStoodStill || parted(o.side, o.others) || parted(o.others, o.side))
 	})
 }

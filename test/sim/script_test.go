@@ -136,9 +136,9 @@ func (a *author) anyStep() {
 const longestNap = 3 * failureTimeout / 2
 
 // playNap keeps the others waiting, for up to longer than the time-out. A rank
-// that is only slow has not failed.
-func playNap(_ *session, g *group, shared dice) error {
-	if shared.IntN(g.Size()) == g.Rank() {
+// that is only slow has not failed. No further nap delays the news of an abort.
+func playNap(s *session, g *group, shared dice) error {
+	if shared.IntN(g.Size()) == g.Rank() && !s.job.abortedBefore(now()) {
 		time.Sleep(time.Duration(shared.Int64N(int64(longestNap))))
 	}
 	return nil
