@@ -41,8 +41,9 @@ func (l *ledger) checkFailure(w *worker, err error) {
 }
 
 // hasRival reports whether another root has given the epoch's number to one of other workers.
+// Any root may have formed a first epoch that nobody lived to enter.
 func (l *ledger) hasRival(e *epochRecord) bool {
-	return slices.ContainsFunc(l.epochs, func(other *epochRecord) bool {
+	return e.number == 1 && l.rootsStarted > 1 || slices.ContainsFunc(l.epochs, func(other *epochRecord) bool {
 		return other.number == e.number && !slices.ContainsFunc(other.workers, e.has)
 	})
 }

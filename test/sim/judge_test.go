@@ -225,9 +225,13 @@ func (j referee) starvedThroughClose(a accusation, rank int) bool {
 func (j referee) wokeWithoutRoot(a accusation, rank int) bool {
 	rootLost := slices.ContainsFunc(j.outages, func(o *outage) bool { return o.kind == rootLoss && o.from <= a.at && o.until >= a.forming.at }) ||
 		j.hostLeft(a.forming.at, a.at) || j.rootOutOfReach(rank, a.forming.at, a.at)
-	return rootLost && strings.Contains(a.err.Error(), "it was paused") && slices.ContainsFunc(j.outages, func(o *outage) bool {
-		return o.kind == freezeAll && o.until-o.from >= failureTimeout && o.until >= a.forming.at && o.until <= a.at
-	})
+	frozen := failureTimeout / 16 // a rank measures its pause from its clock's last tick
+	for _, o := range j.outages {
+		if o.kind == freezeAll && o.until >= a.forming.at && o.until <= a.at {
+			frozen += o.until - o.from
+		}
+	}
+	return rootLost && frozen >= failureTimeout && strings.Contains(a.err.Error(), "it was paused")
 }
 
 // judgeDetection checks that every member hears of a crash or a poison at once,
