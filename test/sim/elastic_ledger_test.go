@@ -126,7 +126,7 @@ func (l *ledger) checkSince(w *worker, e *epochRecord, me muster.Member) {
 	switch {
 	case me.Since == 0 || me.Since > e.number:
 		l.violate("since", "%v is in %v since %d", w, e, me.Since)
-	case latest != nil && latest.number < e.number && !latest.has(w) && me.Since <= latest.number:
+	case latest != nil && latest.number < e.number && !latest.has(w) && me.Since <= latest.number && !l.forgotten(latest, e):
 		l.violate("since", "%v was not in %v, but is in %v since %d", w, latest, e, me.Since)
 	case before == nil || before.run != e.run:
 	case me.Since == w.since && before.members[slices.Index(before.workers, w)].Rank != me.Rank:
@@ -134,6 +134,11 @@ func (l *ledger) checkSince(w *worker, e *epochRecord, me muster.Member) {
 	case me.Since != w.since && before.completedAt != forever && !l.struck(w, before.enteredAt):
 		l.violate("since", "%v has survived %v, but its Since goes from %d to %d", w, before, w.since, me.Since)
 	}
+}
+
+// forgotten reports whether nobody could tell the root of the next epoch who was in the last.
+func (l *ledger) forgotten(last, next *epochRecord) bool {
+	return next.roots > last.roots && !slices.ContainsFunc(last.workers, (*worker).alive)
 }
 
 // beginCollective returns what tells the worker's epoch from every other.
@@ -218,7 +223,7 @@ func (l *ledger) startsAfresh(e, last *epochRecord) bool {
 	case l.rootsStarted == 1 || l.mustFinish:
 		return false
 	case l.fullByNumber(e):
-		return !knowsFrom(0) || e.roots > last.roots && e.number <= last.number && !knowsFrom(e.number)
+		return !knowsFrom(0) || e.number <= last.number && !knowsFrom(e.number)
 	}
 	return !knowsFrom(0) && !slices.ContainsFunc(last.workers, func(w *worker) bool { return !l.struck(w, last.enteredAt) })
 }
