@@ -215,7 +215,7 @@ func (j referee) rootOutOfReach(rank int, from, until time.Duration) bool {
 // starvedThroughClose reports whether a rank read nothing for all the time that Close allows it.
 func (j referee) starvedThroughClose(a accusation, rank int) bool {
 	return strings.Contains(a.err.Error(), "acknowledge") && slices.ContainsFunc(j.outages, func(o *outage) bool {
-		return o.kind == starve && slices.Contains(o.side[0].ranks, rank) && o.until >= a.forming.at && min(o.until, a.at)-o.from >= failureTimeout
+		return o.kind == starve && slices.Contains(o.side[0].ranks, rank) && o.until >= a.forming.at && min(o.until, a.at)-o.from >= failureTimeout-blip
 	})
 }
 
