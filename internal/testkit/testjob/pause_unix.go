@@ -5,7 +5,10 @@ package testjob
 import "syscall"
 
 // Pause freezes the process with SIGSTOP. Its sockets stay open.
-func (p *Process) Pause() { p.signal(syscall.SIGSTOP) }
+func (p *Process) Pause() {
+	p.signal(syscall.SIGSTOP)
+	awaitStop(p.PID())
+}
 
 // Continue undoes Pause.
 func (p *Process) Continue() { p.signal(syscall.SIGCONT) }
