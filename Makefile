@@ -24,8 +24,11 @@ demo: ## Run a job across real processes; ARGS="-n 64" passes flags
 test: ## Run the tests under the race detector
 	go test -race -timeout 30m ./...
 
+# The starvation tests run alone. If other processes take the core in the middle of a
+# heartbeat, Go preempts it with a lock held, and no later one can pass.
 test-norace: ## Run the tests on the code that ships; ARGS=-short leaves out the slow ones
-	go test $(ARGS) ./...
+	go test -skip '^TestStarvedProcess' $(ARGS) ./...
+	go test -run '^TestStarvedProcess' $(ARGS) ./test/api
 
 test-modules: ## Run the tests of the nested modules
 	set -e; for m in $(NESTED); do go -C $$m test -race ./...; done
